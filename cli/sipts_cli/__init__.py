@@ -1,0 +1,1 @@
+"""The `sipts` command: parses, calls, prints."""

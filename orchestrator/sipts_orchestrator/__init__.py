@@ -1,0 +1,1 @@
+"""Claims jobs, fans generations out, recovers from faults and records results."""

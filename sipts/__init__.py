@@ -1,0 +1,1 @@
+"""Find detectors for adversarial images without touching the classifier they attack."""
