@@ -1,0 +1,1 @@
+"""Images, from the forms that users bring to stored datasets and their split."""
