@@ -23,6 +23,10 @@ class Batch:
     sources: Sequence[str]
     lossy: bool = False
     """Whether these images were saved in a format that changes pixels, such as JPEG."""
+    rounded: bool = False
+    """Whether they were floats, which may have held detail finer than a grey level."""
+    originals: Sequence[str] = ()
+    """The digest of the clean image that each was made from ("" if unknown), or nothing if none is known."""
 
     def __len__(self) -> int:
         return len(self.pixels)

@@ -1,0 +1,199 @@
+"""Arrays as attack libraries leave them: which axis is which, and what value is white."""
+
+import math
+import mmap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sipts.errors import SiptsError
+from sipts.images.batch import BATCH_BYTES, Batch, Pixels
+from sipts.images.limits import MAX_PIXELS, TOO_MANY_PIXELS
+
+Array = NDArray[Any]
+
+MIN_FLAT_SIDE = 16
+"""Shorter rows are likelier to be labels, or the rows of one small image, than flattened images."""
+MAX_ASPECT = 4
+MAX_NORMALISED = 8
+"""Floats that peak between 1 and this are standard scores or unclipped attacks, not very dark 0–255 images."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How an array holds its images. It applies to any array of the same form, whatever the number of images."""
+
+    image_shape: tuple[int, ...]
+    """The shape of one image as the caller holds it."""
+    height: int
+    width: int
+    channels: int
+    """1, 3, or 4 with alpha."""
+    channels_first: bool
+    single: bool
+    """Whether the array is one image, with no axis that counts them."""
+    dtype: np.dtype[Any]
+    white: int
+    """The value of full intensity: 1, 255 or 65535."""
+
+    def pixels(self, array: Array) -> Pixels:
+        """The array's images as N×H×W×C, rounded to the nearest of 256 levels."""
+        if self.channels_first:
+            images = array.reshape(-1, self.channels, self.height, self.width).transpose(0, 2, 3, 1)
+        else:
+            images = array.reshape(-1, self.height, self.width, self.channels)
+        return np.require(without_alpha(to_8_bits(images, self.white)), requirements="CWE")
+
+    def restore(self, pixels: Pixels) -> Array:
+        """The inverse of `pixels`: exactly these 8-bit images, in the caller's layout, dtype and scale."""
+        if self.channels == 4:
+            pixels = np.concatenate([pixels, np.full_like(pixels[..., :1], 255)], axis=-1)
+        if self.channels_first:
+            pixels = pixels.transpose(0, 3, 1, 2)
+        levels = (np.arange(256) * self.white / 255).astype(self.dtype)
+        images = np.ascontiguousarray(levels[pixels])
+        return images.reshape(self.image_shape if self.single else (-1, *self.image_shape))
+
+
+def interpret(array: Array, channels: int | None = None) -> Layout:
+    """Work out an array's layout, or refuse it.
+
+    A 3×H×W array is one colour image, unless `channels` is 1: then it is three grey ones.
+    """
+    if array.dtype.kind not in "buif":
+        raise SiptsError(f"holds values of type {array.dtype}, not numbers")
+    if array.size == 0:
+        raise SiptsError(f"holds no images (its shape is {array.shape})")
+    single = _is_single(array, channels)
+    shape = array.shape if single else array.shape[1:]
+    height, width, depth, channels_first = _axes(shape)
+    if height * width > MAX_PIXELS:
+        raise SiptsError(TOO_MANY_PIXELS)
+    return Layout(shape, height, width, depth, channels_first, single, array.dtype, white_of(array))
+
+
+def array_batches(array: Array, name: str, channels: int | None = None) -> Iterator[Batch]:
+    """An array's images, a few megabytes at a time, named `name[0]`, `name[1]` and so on."""
+    layout = interpret(array, channels)
+    start = 0
+    for part in [array] if layout.single else _slices(array):
+        pixels = layout.pixels(part)
+        sources = [f"{name}[{i}]" for i in range(start, start + len(pixels))]
+        yield Batch(pixels, sources, rounded=array.dtype.kind == "f")
+        start += len(pixels)
+
+
+def as_array(tensor: Any) -> Array:
+    """A NumPy array of an array or of a torch tensor, which may be on a GPU or track gradients."""
+    if not hasattr(tensor, "detach"):
+        return np.asarray(tensor)
+    tensor = tensor.detach().cpu()
+    # NumPy has no bfloat16.
+    return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
+
+
+def to_8_bits(values: Array, white: int) -> Pixels:
+    if values.dtype.kind != "f" and white == 255:
+        return values.astype(np.uint8, copy=False)
+    scaled = np.multiply(values, 255 / white, dtype=np.promote_types(values.dtype, np.float32), order="C")
+    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
+
+
+def without_alpha(pixels: Pixels) -> Pixels:
+    if pixels.shape[-1] != 4:
+        return pixels
+    if pixels[..., 3].min() < 255:
+        raise SiptsError("has transparent pixels; flatten it onto the background that the classifier sees")
+    return pixels[..., :3]
+
+
+def white_of(array: Array) -> int:
+    """The value that stands for full intensity, judged from the whole array."""
+    if array.dtype == np.uint8:
+        return 255
+    if array.dtype == np.bool_:
+        return 1
+    extremes = np.array([(part.min(), part.max()) for part in _slices(array)], np.float64)
+    low, high = extremes.min(), extremes.max()
+    if not np.isfinite(extremes).all():
+        raise SiptsError("holds NaN or infinite values")
+    if array.dtype.kind != "f":
+        if low >= 0 and high <= 255:
+            return 255
+        if array.dtype.kind == "u" and array.dtype.itemsize == 2:
+            return 65535
+        raise SiptsError(f"holds integers from {low:.0f} to {high:.0f}, but pixels run from 0 to 255")
+    # Half a level of overshoot rounds away, so it is allowed.
+    if low * 255 >= -0.5 and high * 255 <= 255.5:
+        return 1
+    if low >= -0.5 and high <= 255.5 and (high > MAX_NORMALISED or _is_whole(array)):
+        return 255
+    raise SiptsError(
+        f"holds floats from {low:.3g} to {high:.3g}, which look normalised or unclipped; "
+        "give pixels from 0 to 1 or from 0 to 255"
+    )
+
+
+def flat_side(length: int) -> int | None:
+    """The side of the square image that a row of this length would be, if it could be one."""
+    side = math.isqrt(length)
+    return side if side * side == length and side >= MIN_FLAT_SIDE else None
+
+
+def _is_whole(array: Array) -> bool:
+    return all((part == np.rint(part)).all() for part in _slices(array))
+
+
+def _is_single(array: Array, channels: int | None) -> bool:
+    match array.shape:
+        case (_,) | (_, _, 1 | 3 | 4):
+            return True
+        case (3, _, _):
+            return channels != 1
+        case (_, length):
+            side = flat_side(length) or (flat_side(length // 3) if length % 3 == 0 else None)
+            return side is None or _is_one_picture(array, side)
+        case _:
+            return False
+
+
+def _is_one_picture(array: Array, side: int) -> bool:
+    """Tell a 768×1024 grey picture from 768 flattened 32×32 ones, by where a value's likeness lies."""
+    rows, length = array.shape
+    if rows == length or max(rows, length) > MAX_ASPECT * min(rows, length):
+        return rows == length
+    middle = array[rows // 2 - 32 : rows // 2 + 32].astype(np.float64)
+    return bool(np.abs(middle[1:] - middle[:-1]).mean() <= np.abs(middle[:, side:] - middle[:, :-side]).mean())
+
+
+def _axes(shape: tuple[int, ...]) -> tuple[int, int, int, bool]:
+    """The height, width and channels of one image of this shape, and whether the channels come first."""
+    match shape:
+        case (length,) if side := flat_side(length):
+            return side, side, 1, False
+        case (length,):
+            raise SiptsError(f"has rows of {length} values, which are not square grey images; reshape it to N×H×W×C")
+        case (height, width):
+            return height, width, 1, False
+        case (height, width, 1 | 3 as channels):
+            return height, width, channels, False
+        case (1 | 3 as channels, height, width):
+            return height, width, channels, True
+        case (height, width, 4):
+            return height, width, 4, False
+        case (4, height, width):
+            return height, width, 4, True
+    raise SiptsError(f"holds items of shape {shape}, which are not images with 1, 3 or 4 channels, first or last")
+
+
+def _slices(array: Array) -> Iterator[Array]:
+    step = max(1, BATCH_BYTES * len(array) // array.size)
+    for start in range(0, len(array), step):
+        yield array[start : start + step]
+        # Pages of a mapped file count as the process's memory until they are given back.
+        if isinstance(array, np.memmap) and array.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
+            if isinstance(array.base, mmap.mmap):
+                array.base.madvise(mmap.MADV_DONTNEED)

@@ -1,0 +1,171 @@
+"""Datasets: immutable sets of images, stored as shards that are named by their content."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from sipts.errors import SiptsError
+from sipts.images.batch import Batch, Pixels, Unreadable, is_grey
+from sipts.images.read import Source, read
+from sipts.images.shards import RECORD, Blobs, Shard, describe, load_records, load_shard, save_shard, sources
+
+__all__ = ["Blobs", "Dataset", "Shard", "Sizes", "column", "image_at", "load_shard", "make_dataset", "sources"]
+
+SHARD_BYTES = 1 << 19
+EXAMPLES = 5
+
+
+class Sizes(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    min_height: int
+    max_height: int
+    min_width: int
+    max_width: int
+    commonest: tuple[tuple[int, int, int], ...]
+    """The height, width and number of images of the few commonest sizes."""
+
+    def __str__(self) -> str:
+        smallest, largest = f"{self.min_width}×{self.min_height}", f"{self.max_width}×{self.max_height}"
+        return smallest if smallest == largest else f"{smallest} to {largest}"
+
+
+class Dataset(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    digest: str
+    """A hash of the pixels in order, and of any links to originals. Names and file formats don't enter it."""
+    shards: tuple[Shard, ...]
+    count: int
+    colour: bool
+    """Whether any image is not grey."""
+    sizes: Sizes
+    lossy: int = 0
+    """How many images were saved in a lossy format."""
+    rounded: int = 0
+    """How many were floats."""
+    duplicates: int = 0
+    """How many repeat an earlier one exactly."""
+    skipped: int = 0
+    """How many files were not images."""
+    skipped_names: tuple[str, ...] = ()
+
+    def blob_hashes(self) -> set[str]:
+        return {hash for shard in self.shards for hash in (shard.hash, shard.index)}
+
+
+def make_dataset(source: Source, blobs: Blobs, progress: Callable[[int], None] | None = None) -> Dataset:
+    """Read `source` into `blobs`. `progress` is told how many images have been stored so far."""
+    tally: Counter[str] = Counter()
+    skipped_names: list[str] = []
+
+    def skip(name: str) -> None:
+        tally["skipped"] += 1
+        if len(skipped_names) < EXAMPLES:
+            skipped_names.append(name)
+
+    shards = []
+    content, links, digests = hashlib.sha256(), hashlib.sha256(), bytearray()
+    sizes: Counter[tuple[int, int]] = Counter()
+    for batches in _shard_loads(_grey_as_grey(_unbroken(read(source, skip)))):
+        records = np.concatenate([describe(batch) for batch in batches])
+        shards.append(save_shard(blobs, batches, records))
+        digests += records["digest"].tobytes()
+        links.update(records["original"].tobytes())
+        for batch in batches:
+            count, height, width, channels = batch.pixels.shape
+            sizes[height, width] += count
+            tally.update(count=count, colour=channels > 1, lossy=count * batch.lossy, rounded=count * batch.rounded)
+        if progress:
+            progress(tally["count"])
+    if not shards:
+        raise SiptsError("no images were given")
+    content.update(digests + links.digest())
+    return Dataset(
+        digest=content.hexdigest(),
+        shards=tuple(shards),
+        count=tally["count"],
+        colour=tally["colour"] > 0,
+        sizes=_summarise(sizes),
+        lossy=tally["lossy"],
+        rounded=tally["rounded"],
+        duplicates=tally["count"] - len(np.unique(np.frombuffer(digests, RECORD["digest"]))),
+        skipped=tally["skipped"],
+        skipped_names=tuple(skipped_names),
+    )
+
+
+def image_at(blobs: Blobs, dataset: Dataset, position: int) -> tuple[str, Pixels]:
+    """The name and H×W×C pixels of one image, counted in stored order."""
+    within = position
+    for shard in dataset.shards:
+        if 0 <= within < shard.count:
+            images = [image for run in load_shard(blobs, shard.hash) for image in run]
+            return sources(blobs, shard)[within], images[within]
+        within -= shard.count
+    raise IndexError(f"no image {position} in a dataset of {dataset.count}")
+
+
+def column(blobs: Blobs, dataset: Dataset, *fields: str) -> NDArray[Any]:
+    """Some fields of every image's record, in stored order."""
+    dtype = np.dtype([(field, RECORD[field]) for field in fields])
+    return np.concatenate([load_records(blobs, shard)[list(fields)].astype(dtype) for shard in dataset.shards])
+
+
+def _unbroken(items: Iterator[Batch | Unreadable]) -> Iterator[Batch]:
+    for item in items:
+        if isinstance(item, Unreadable):
+            others = sum(isinstance(later, Unreadable) for later in items)
+            raise SiptsError(f"{item.source}: {item.error}" + (f" ({others} more cannot be read)" if others else ""))
+        if len(item):
+            yield item
+
+
+def _grey_as_grey(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Give every grey image one channel, so that how it was saved leaves no trace."""
+    for batch in batches:
+        grey = is_grey(batch.pixels)
+        for start, stop in pairwise([0, *np.flatnonzero(np.diff(grey)) + 1, len(batch)]):
+            run = _slice(batch, start, stop)
+            yield replace(run, pixels=np.ascontiguousarray(run.pixels[..., :1] if grey[start] else run.pixels))
+
+
+def _shard_loads(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    """Cut the stream where a shard is full, at places that don't depend on how it was batched."""
+    load: list[Batch] = []
+    room = SHARD_BYTES
+    for batch in batches:
+        size = batch.pixels[0].size
+        start = 0
+        while start < len(batch):
+            if load and size > room:
+                yield load
+                load, room = [], SHARD_BYTES
+            load.append(_slice(batch, start, start + max(1, room // size)))
+            room -= load[-1].pixels.size
+            start += len(load[-1])
+    if load:
+        yield load
+
+
+def _slice(batch: Batch, start: int, stop: int) -> Batch:
+    part = slice(start, stop)
+    return replace(batch, pixels=batch.pixels[part], sources=batch.sources[part], originals=batch.originals[part])
+
+
+def _summarise(sizes: Counter[tuple[int, int]]) -> Sizes:
+    heights, widths = zip(*sizes, strict=True)
+    return Sizes(
+        min_height=min(heights),
+        max_height=max(heights),
+        min_width=min(widths),
+        max_width=max(widths),
+        commonest=tuple((*size, count) for size, count in sizes.most_common(EXAMPLES)),
+    )

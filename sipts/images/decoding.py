@@ -1,0 +1,46 @@
+"""From an image file's bytes to its pixels."""
+
+import cv2
+import numpy as np
+
+from sipts.errors import SiptsError
+from sipts.images.arrays import to_8_bits, white_of, without_alpha
+from sipts.images.batch import Batch, Pixels, Unreadable
+from sipts.images.limits import MAX_PIXELS, TOO_MANY_PIXELS
+
+NOT_AN_IMAGE = "not an image in a supported format, or damaged or cut short"
+
+# A broken file is reported once, by name, as an Unreadable.
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+def decode(data: bytes, source: str) -> Batch | Unreadable:
+    """The one image in `data`, whatever its format."""
+    try:
+        return Batch(decode_pixels(data)[None], [source], is_lossy(data))
+    except SiptsError as error:
+        return Unreadable(source, str(error))
+
+
+def decode_pixels(data: bytes) -> Pixels:
+    """H×W×C pixels as they are stored: no EXIF rotation or colour profile is applied."""
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    except cv2.error as error:
+        raise SiptsError(TOO_MANY_PIXELS if "CV_IO_MAX_IMAGE" in str(error) else NOT_AN_IMAGE) from error
+    if image is None:
+        raise SiptsError(NOT_AN_IMAGE)
+    if image.shape[0] * image.shape[1] > MAX_PIXELS:
+        raise SiptsError(TOO_MANY_PIXELS)
+    if image.dtype != np.uint8:
+        image = to_8_bits(image, 65535 if image.dtype == np.uint16 else white_of(image))
+    if image.ndim == 2:
+        return image[..., None]
+    return cv2.cvtColor(without_alpha(image), cv2.COLOR_BGR2RGB)
+
+
+def is_lossy(data: bytes) -> bool:
+    """Whether the file is a JPEG, an AVIF or a lossy WebP."""
+    if data.startswith(b"RIFF"):
+        return b"VP8 " in data[:64]
+    return data.startswith(b"\xff\xd8") or data[4:11] == b"ftypavi"

@@ -1,0 +1,23 @@
+"""How large an input may be. Each limit is far above real use, and is there to stop a decompression bomb."""
+
+import os
+
+from sipts.errors import SiptsError
+
+MAX_PIXELS = 1 << 27
+MAX_FILE_BYTES = 1 << 29
+MAX_EXPANSION = 200
+FREE_EXPANSION_BYTES = 1 << 30
+"""Up to this size an archive may expand by any factor, since blank images compress a thousandfold."""
+
+TOO_MANY_PIXELS = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels an image"
+TOO_MANY_BYTES = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB a file"
+
+# OpenCV checks this between reading a header and allocating. It reads the variable once, when cv2 is first imported.
+os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
+
+
+def check_expansion(packed: int, unpacked: int) -> None:
+    """Refuse an archive of `packed` bytes that holds `unpacked` bytes, if that is out of all proportion."""
+    if unpacked > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
+        raise SiptsError(f"expands to more than {MAX_EXPANSION} times its size, which is the limit for an archive")

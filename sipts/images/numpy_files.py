@@ -1,0 +1,68 @@
+"""Opening .npy and .npz files without loading them whole, and without ever unpickling."""
+
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from sipts.errors import SiptsError
+from sipts.images.arrays import Array, flat_side
+from sipts.images.limits import check_expansion
+
+OBJECTS = "holds pickled Python objects, which are never loaded; save one numeric array, or image files"
+
+
+def open_npy(path: Path) -> Array:
+    with path.open("rb") as file:
+        _, dtype = _header(file)
+    if dtype.hasobject:
+        raise SiptsError(OBJECTS)
+    try:
+        return npy.open_memmap(path, mode="r")
+    except ValueError as error:
+        raise SiptsError("is cut short: it holds fewer values than its header says") from error
+
+
+@contextmanager
+def open_npz(path: Path) -> Iterator[Array]:
+    """The one array of images in the file. It is unpacked to a temporary file, so that it can be mapped."""
+    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        member = _image_member(archive)
+        check_expansion(path.stat().st_size, member.file_size)
+        unpacked = Path(folder, "images.npy")
+        with archive.open(member) as packed, unpacked.open("wb") as file:
+            shutil.copyfileobj(packed, file)
+        yield open_npy(unpacked)
+
+
+def _image_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    headers = {}
+    for member in archive.infolist():
+        if member.filename.endswith(".npy"):
+            with archive.open(member) as file:
+                headers[member] = _header(file)
+    shapes = {member: shape for member, (shape, dtype) in headers.items() if dtype.kind in "buif"}
+    # A plain matrix may be one grey image, but beside a stack of images it is labels or logits.
+    stacks = [member for member, shape in shapes.items() if len(shape) > 2 or (len(shape) == 2 and flat_side(shape[1]))]
+    candidates = stacks or [member for member, shape in shapes.items() if len(shape) == 2]
+    if len(candidates) > 1:
+        names = ", ".join(member.filename.removesuffix(".npy") for member in candidates)
+        raise SiptsError(f"several arrays could be the images ({names}); save the right one alone")
+    if not candidates:
+        raise SiptsError(OBJECTS if any(dtype.hasobject for _, dtype in headers.values()) else "holds no images")
+    return candidates[0]
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    try:
+        read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = read(file)
+    except Exception as error:  # NumPy parses the header as Python, so a damaged one fails in many ways.
+        raise SiptsError("is not a NumPy array file (pickles are never loaded)") from error
+    return shape, dtype

@@ -1,0 +1,184 @@
+"""The one loader: any source of images becomes a stream of batches."""
+
+import os
+import tarfile
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sipts.errors import SiptsError
+from sipts.images import files
+from sipts.images.arrays import array_batches, as_array, to_8_bits, white_of, without_alpha
+from sipts.images.batch import BATCH_BYTES, Batch, Pixels, Unreadable
+from sipts.images.decoding import decode, is_lossy
+from sipts.images.files import File, Skipped
+from sipts.images.numpy_files import open_npy, open_npz
+from sipts.images.parallel import decode_all
+
+__all__ = ["Source", "decode", "read"]
+
+Source = Any
+"""A path, a NumPy array, a torch tensor, a PIL image, a Batch, or an iterable of any of these."""
+
+# Among other files, one of these that fails to decode is a broken image. Any other that fails is clutter.
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif", ".jp2"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".heic", ".heif", ".jxl"),
+)
+TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+PICKLE_SUFFIXES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
+
+
+class _Image(NamedTuple):
+    """One image that waits to be batched with its neighbours."""
+
+    pixels: Pixels
+    source: str
+    lossy: bool = False
+    rounded: bool = False
+    original: str = ""
+
+
+_Item = Batch | Unreadable | _Image
+
+
+def read(source: Source, skipped: Skipped | None = None, channels: int | None = None) -> Iterator[Batch | Unreadable]:
+    """Stream the images of `source` in order, with neighbours of one shape in batches of a few megabytes.
+
+    A broken image yields an Unreadable; a source that is wrong as a whole raises SiptsError. `skipped` is told the
+    name of each file that is not an image. `channels` only settles whether a 3×H×W array is one image or three.
+    """
+    return _batched(_items(source, "", skipped or (lambda name: None), channels))
+
+
+def _items(source: Source, name: str, skipped: Skipped, channels: int | None) -> Iterator[_Item]:
+    if isinstance(source, Batch | Unreadable):
+        yield source
+    elif isinstance(source, str | os.PathLike):
+        yield from _path_items(source, skipped, channels)
+    elif hasattr(source, "getbands"):
+        yield _pil_item(source, name or "[0]")
+    elif hasattr(source, "__array__"):
+        yield from _array_items(source, name, channels)
+    elif isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | Mapping):
+        yield from _list_items(source, name, skipped, channels)
+    else:
+        raise SiptsError(f"cannot read images from {type(source).__name__} values; give paths, arrays or PIL images")
+
+
+def _list_items(sources: Iterable[Source], name: str, skipped: Skipped, channels: int | None) -> Iterator[_Item]:
+    empty = True
+    for are_image_files, run in groupby(enumerate(sources), key=lambda pair: _is_image_file(pair[1])):
+        empty = False
+        if are_image_files:  # A shell's *.png is decoded on all cores, as a folder is.
+            yield from _file_items((files.single_file(Path(path)) for _, path in run), skipped)
+        else:
+            for position, source in run:
+                yield from _items(source, f"{name}[{position}]", skipped, channels)
+    if empty:
+        raise SiptsError("no images were given")
+
+
+def _is_image_file(source: Source) -> bool:
+    return isinstance(source, str | Path) and str(source).lower().endswith(IMAGE_SUFFIXES) and Path(source).is_file()
+
+
+def _path_items(source: str | os.PathLike[str], skipped: Skipped, channels: int | None) -> Iterator[_Item]:
+    if source == "":  # Path would take it for the working directory.
+        raise SiptsError("the path of the images is empty")
+    path = Path(source)
+    empty = True
+    try:
+        for item in _open_path(path, skipped, channels):
+            empty = False
+            yield item
+    except (zipfile.BadZipFile, tarfile.TarError, EOFError) as error:
+        raise SiptsError(f"{path}: not a valid archive, or damaged or cut short") from error
+    except (SiptsError, *files.READ_ERRORS) as error:
+        raise SiptsError(f"{getattr(error, 'filename', None) or path}: {files.describe(error)}") from error
+    if empty:
+        raise SiptsError(f"{path}: holds no image files (archives and arrays inside it are not opened)")
+
+
+def _open_path(path: Path, skipped: Skipped, channels: int | None) -> Iterator[_Item]:
+    name = path.name.lower()
+    if path.is_dir():
+        yield from _file_items(files.folder_files(path, skipped), skipped)
+    elif name.endswith(".zip"):
+        yield from _file_items(files.zip_files(path, skipped), skipped)
+    elif name.endswith(TAR_SUFFIXES):
+        yield from _file_items(files.tar_files(path, skipped), skipped)
+    elif name.endswith(".npy"):
+        yield from array_batches(open_npy(path), str(path), channels)
+    elif name.endswith(".npz"):
+        with open_npz(path) as array:
+            yield from array_batches(array, str(path), channels)
+    elif name.endswith(PICKLE_SUFFIXES):
+        raise SiptsError("pickles are never loaded, since they can run code; save the images with numpy.save")
+    else:
+        file = files.single_file(path)
+        yield Unreadable(file.source, file.error) if file.error else decode(file.data, file.source)
+
+
+def _file_items(stream: Iterable[File], skipped: Skipped) -> Iterator[_Item]:
+    for file, image in decode_all(stream):
+        if not isinstance(image, str):
+            yield _Image(image, file.source, is_lossy(file.data), False, file.original)
+        elif file.source.lower().endswith(IMAGE_SUFFIXES):
+            yield Unreadable(file.source, image)
+        else:
+            skipped(file.source)
+
+
+def _array_items(source: Source, name: str, channels: int | None) -> Iterator[_Item]:
+    try:
+        array = source if isinstance(source, np.memmap) else as_array(source)
+        for batch in array_batches(array, name, channels):
+            # In a list of single images, each is named by its place in the list.
+            alone = name and batch.pixels.size == array.size and len(batch) == 1
+            yield _Image(batch.pixels[0], name, rounded=batch.rounded) if alone else batch
+    except SiptsError as error:
+        raise SiptsError(f"the array{name and ' at '}{name} {error}") from error
+
+
+def _pil_item(image: Any, name: str) -> _Item:
+    try:
+        if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these, not scale them.
+            values = np.asarray(image)[..., None]
+            pixels = to_8_bits(values, 65535 if image.mode.startswith("I;16") else white_of(values))
+        else:
+            mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+            pixels = without_alpha(np.atleast_3d(np.array(image.convert(mode))))
+    except (SiptsError, OSError, ValueError, SyntaxError) as error:
+        return Unreadable(name, files.describe(error))
+    return _Image(pixels, name, lossy=image.format in ("JPEG", "MPO", "AVIF"))
+
+
+def _batched(items: Iterable[_Item]) -> Iterator[Batch | Unreadable]:
+    run: list[_Image] = []
+    for item in items:
+        if run and not (isinstance(item, _Image) and _continues(run, item)):
+            yield _stack(run)
+            run = []
+        if isinstance(item, _Image):
+            run.append(item)
+        else:
+            yield item
+    if run:
+        yield _stack(run)
+
+
+def _continues(run: list[_Image], image: _Image) -> bool:
+    last = run[-1]
+    alike = image.pixels.shape == last.pixels.shape and image.lossy == last.lossy and image.rounded == last.rounded
+    return alike and (len(run) + 1) * image.pixels.size <= BATCH_BYTES
+
+
+def _stack(run: list[_Image]) -> Batch:
+    images, sources, lossy, rounded, originals = zip(*run, strict=True)
+    pixels = np.array(images) if len(run) > 1 else np.ascontiguousarray(images[0])[None]
+    return Batch(pixels, sources, lossy[0], rounded[0], originals if any(originals) else ())
