@@ -1,0 +1,1 @@
+"""Adversarial examples for the user's own PyTorch classifier. Needs the optional `attacks` extra."""

@@ -1,0 +1,182 @@
+"""The attacks on offer, with settings that need no tuning to the images."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from sipts.attacks.classifier import Classifier, Floats, logits
+from sipts.attacks.extra import needs_extra
+from sipts.attacks.goal import Goal
+from sipts.attacks.local_search import local_search
+from sipts.errors import SiptsError
+
+with needs_extra():
+    import foolbox
+    import torch
+    from art.attacks import evasion
+    from art.estimators.classification import PyTorchClassifier
+
+Attack = Callable[[Classifier, Floats, Goal], Floats]
+"""Returns a changed copy of each image, whether or not it met the goal. Draws from NumPy's global generator."""
+
+BUDGETS = tuple(levels / 255 for levels in (4, 8, 16, 32, 64))
+STEPS = 20
+
+
+def as_art(classifier: Classifier, images: Floats) -> PyTorchClassifier:
+    """The classifier as ART's attacks want it."""
+    return PyTorchClassifier(
+        classifier,
+        loss=torch.nn.CrossEntropyLoss(),
+        input_shape=images.shape[1:],
+        nb_classes=logits(classifier, images[:1]).shape[1],
+        clip_values=(0, 1),
+        device_type="cpu",
+    )
+
+
+def _run_art(
+    method: Callable[..., evasion.FastGradientMethod],
+    classifier: Classifier,
+    images: Floats,
+    goal: Goal,
+    **settings: float,
+) -> Floats:
+    model = as_art(classifier, images)
+    # Given bare class numbers, ART reads a two-class problem as having a single output.
+    one_hot = np.equal.outer(goal.classes, np.arange(model.nb_classes)).astype(np.float32)
+    return method(model, targeted=goal.targeted, **settings).generate(images, one_hot)
+
+
+def _run_foolbox(attack: foolbox.Attack, classifier: Classifier, images: Floats, goal: Goal) -> Floats:
+    model = foolbox.PyTorchModel(classifier, bounds=(0, 1), device="cpu")
+    criterion = foolbox.TargetedMisclassification if goal.targeted else foolbox.Misclassification
+    attacked, _, _ = attack(model, torch.tensor(images), criterion(torch.tensor(goal.classes)), epsilons=None)
+    return attacked.numpy()
+
+
+def _escalate(attacks: Iterable[Attack], classifier: Classifier, images: Floats, goal: Goal) -> Floats:
+    """Give each image to the attacks in turn, until one succeeds."""
+    attacked = images.copy()
+    for attack in attacks:
+        left = ~goal.met(classifier, attacked)
+        if not left.any():
+            break
+        attacked[left] = attack(classifier, images[left], goal[left])
+    return attacked
+
+
+def fgsm(classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
+    return _run_art(evasion.FastGradientMethod, classifier, images, goal, eps=eps)
+
+
+def bim(classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
+    return _run_art(evasion.BasicIterativeMethod, classifier, images, goal, **_stepping(eps))
+
+
+def mbim(classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
+    return _run_art(evasion.MomentumIterativeMethod, classifier, images, goal, **_stepping(eps))
+
+
+def pgd(classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
+    return _run_art(evasion.ProjectedGradientDescent, classifier, images, goal, num_random_init=1, **_stepping(eps))
+
+
+def _stepping(eps: float) -> dict[str, float]:
+    # Steps long enough to cross the whole ball, from wherever in it they start.
+    return {"eps": eps, "eps_step": 2.5 * eps / STEPS, "max_iter": STEPS, "verbose": False}
+
+
+def jsma(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
+    targets = goal.classes
+    if not goal.targeted:
+        # JSMA always needs a target, and the runner-up is the nearest.
+        targets = logits(classifier, images).argsort(axis=1)[:, -2]
+    # A step changes two values, so a share alone would allow thousands of steps on a large image.
+    share = min(0.15, 1000 / images[0].size)
+    model = as_art(classifier, images)
+    attack = evasion.SaliencyMapMethod(model, theta=1.0, gamma=share, verbose=False)
+    return attack.generate(images, np.equal.outer(targets, np.arange(model.nb_classes)))
+
+
+def deepfool(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
+    return _run_foolbox(foolbox.attacks.L2DeepFoolAttack(overshoot=0.1), classifier, images, goal)
+
+
+def cw(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
+    # Short steps find the subtlest change, but cannot move pure black or white, where CW's tanh is flat.
+    return _escalate([partial(_cw, stepsize=stepsize) for stepsize in (0.01, 0.2)], classifier, images, goal)
+
+
+def _cw(classifier: Classifier, images: Floats, goal: Goal, stepsize: float) -> Floats:
+    attack = foolbox.attacks.L2CarliniWagnerAttack(
+        binary_search_steps=4, steps=60, stepsize=stepsize, confidence=1, initial_const=0.1, abort_early=False
+    )
+    attacked = _run_foolbox(attack, classifier, images, goal)
+    # Foolbox marks a failure with a black image, which would pass for a success.
+    return np.where(attacked.any(axis=(1, 2, 3), keepdims=True), attacked, images)
+
+
+def hopskipjump(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
+    # The walk starts from an image that already meets the goal. ART's own search for one ignores the seed
+    # and seldom hits a target class, so start from noise, pushed over the boundary where it falls short.
+    noise = np.random.random(images.shape).astype(np.float32)
+    starts = _escalate([partial(bim, eps=eps) for eps in (0.1, 0.5)], classifier, noise, goal)
+    ready = goal.met(classifier, starts)
+    attacked = images.copy()
+    if ready.any():
+        model = as_art(classifier, images)
+        attack = evasion.HopSkipJump(model, targeted=goal.targeted, max_iter=16, init_eval=50, verbose=False)
+        one_hot = np.equal.outer(goal.classes[ready], np.arange(model.nb_classes))
+        attacked[ready] = attack.generate(images[ready], one_hot, x_adv_init=starts[ready])
+    return attacked
+
+
+BOUNDED = {"fgsm": fgsm, "bim": bim, "mbim": mbim, "pgd": pgd}
+MINIMAL = {"jsma": jsma, "deepfool": deepfool, "cw": cw, "hopskipjump": hopskipjump, "localsearch": local_search}
+NAMES = (*BOUNDED, *MINIMAL)
+ALIASES = {"mim": "mbim"}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An attack and the user's settings for it. Made by `choose`, which checks that they go together."""
+
+    name: str
+    eps: float | None
+    targeted: bool
+
+    def __call__(self, classifier: Classifier, images: Floats, goal: Goal) -> Floats:
+        if self.name in MINIMAL:
+            return MINIMAL[self.name](classifier, images, goal)
+        # No one budget suits every classifier: what fools one on photographs leaves one on digits unmoved.
+        budgets = BUDGETS if self.eps is None else [self.eps]
+        return _escalate([partial(BOUNDED[self.name], eps=eps) for eps in budgets], classifier, images, goal)
+
+
+def choose(name: str, eps: float | str | None = None, targeted: bool = False) -> Choice:
+    """Look up an attack, refusing settings that it would ignore."""
+    name = ALIASES.get(name.lower(), name.lower())
+    if name not in NAMES:
+        raise SiptsError(f"unknown attack {name!r}: choose from {', '.join(NAMES)}")
+    if eps is not None and name not in BOUNDED:
+        raise SiptsError(f"{name} seeks a small change by itself and takes no eps; only {', '.join(BOUNDED)} do")
+    if targeted and name == "deepfool":
+        raise SiptsError("deepfool heads for the nearest class and cannot be targeted")
+    return Choice(name, None if eps is None else parse_eps(eps), targeted)
+
+
+def parse_eps(eps: float | str) -> float:
+    """Read `8/255` or `0.03` as a share of the range from black to white."""
+    try:
+        value = float(Fraction(str(eps)))
+    except (ValueError, ZeroDivisionError, OverflowError):
+        raise SiptsError(f"eps {eps!r} should be a number such as 8/255 or 0.03") from None
+    if value > 1:
+        raise SiptsError(f"eps is a share of the pixel range, at most 1: for {value:g} grey levels write {value:g}/255")
+    if value <= 0:
+        raise SiptsError(f"eps should be above 0, not {eps}")
+    return value
