@@ -193,7 +193,11 @@ def _slices(array: Array) -> Iterator[Array]:
     step = max(1, BATCH_BYTES * len(array) // array.size)
     for start in range(0, len(array), step):
         yield array[start : start + step]
-        # Pages of a mapped file count as the process's memory until they are given back.
-        if isinstance(array, np.memmap) and array.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
-            if isinstance(array.base, mmap.mmap):
-                array.base.madvise(mmap.MADV_DONTNEED)
+        _release(array)
+
+
+def _release(array: Array) -> None:
+    """The pages of a mapped file count as the process's memory until they are given back."""
+    read_only = isinstance(array, np.memmap) and array.mode == "r"
+    if read_only and isinstance(array.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        array.base.madvise(mmap.MADV_DONTNEED)

@@ -27,7 +27,7 @@ def check_comparable(clean: Dataset, attacks: Mapping[str, Dataset], blobs: Blob
         _check_changed(title, attack, records, clean_records)
         if min(_share_within(records, clean_records), _share_within(clean_records, records)) < FEW:
             raise SiptsError(
-                f"the sizes of {title} ({attack.sizes}) and the clean set ({clean.sizes}) overlap little or not at all, "
+                f"the sizes of {title} ({attack.sizes}) and the clean set ({clean.sizes}) differ too much, "
                 "so a search would learn the size; prepare both sets in the same way"
             )
         if not attack.colour and (clean_records["channels"] > 1).mean() > MOST:

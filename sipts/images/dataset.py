@@ -72,7 +72,7 @@ def make_dataset(source: Source, blobs: Blobs, progress: Callable[[int], None] |
             skipped_names.append(name)
 
     shards = []
-    content, links, digests = hashlib.sha256(), hashlib.sha256(), bytearray()
+    digests, links = bytearray(), hashlib.sha256()
     sizes: Counter[tuple[int, int]] = Counter()
     for batches in _shard_loads(_grey_as_grey(_unbroken(read(source, skip)))):
         records = np.concatenate([describe(batch) for batch in batches])
@@ -87,9 +87,8 @@ def make_dataset(source: Source, blobs: Blobs, progress: Callable[[int], None] |
             progress(tally["count"])
     if not shards:
         raise SiptsError("no images were given")
-    content.update(digests + links.digest())
     return Dataset(
-        digest=content.hexdigest(),
+        digest=hashlib.sha256(digests + links.digest()).hexdigest(),
         shards=tuple(shards),
         count=tally["count"],
         colour=tally["colour"] > 0,

@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from sipts.errors import SiptsError
 from sipts.images.batch import DIGEST_BYTES
 from sipts.images.limits import MAX_FILE_BYTES, TOO_MANY_BYTES, check_expansion
 
