@@ -10,52 +10,19 @@ import numpy as np
 from sipts.attacks.classifier import Classifier, Floats, logits
 from sipts.attacks.extra import needs_extra
 from sipts.attacks.goal import Goal
+from sipts.attacks.libraries import run_art, run_foolbox
 from sipts.attacks.local_search import local_search
 from sipts.errors import SiptsError
 
 with needs_extra():
     import foolbox
-    import torch
     from art.attacks import evasion
-    from art.estimators.classification import PyTorchClassifier
 
 Attack = Callable[[Classifier, Floats, Goal], Floats]
 """Returns a changed copy of each image, whether or not it met the goal. Draws from NumPy's global generator."""
 
 BUDGETS = tuple(levels / 255 for levels in (4, 8, 16, 32, 64))
 STEPS = 20
-
-
-def as_art(classifier: Classifier, images: Floats) -> PyTorchClassifier:
-    """The classifier as ART's attacks want it."""
-    return PyTorchClassifier(
-        classifier,
-        loss=torch.nn.CrossEntropyLoss(),
-        input_shape=images.shape[1:],
-        nb_classes=logits(classifier, images[:1]).shape[1],
-        clip_values=(0, 1),
-        device_type="cpu",
-    )
-
-
-def _run_art(
-    method: Callable[..., evasion.FastGradientMethod],
-    classifier: Classifier,
-    images: Floats,
-    goal: Goal,
-    **settings: float,
-) -> Floats:
-    model = as_art(classifier, images)
-    # Given bare class numbers, ART reads a two-class problem as having a single output.
-    one_hot = np.equal.outer(goal.classes, np.arange(model.nb_classes)).astype(np.float32)
-    return method(model, targeted=goal.targeted, **settings).generate(images, one_hot)
-
-
-def _run_foolbox(attack: foolbox.Attack, classifier: Classifier, images: Floats, goal: Goal) -> Floats:
-    model = foolbox.PyTorchModel(classifier, bounds=(0, 1), device="cpu")
-    criterion = foolbox.TargetedMisclassification if goal.targeted else foolbox.Misclassification
-    attacked, _, _ = attack(model, torch.tensor(images), criterion(torch.tensor(goal.classes)), epsilons=None)
-    return attacked.numpy()
 
 
 def _escalate(attacks: Iterable[Attack], classifier: Classifier, images: Floats, goal: Goal) -> Floats:
@@ -70,40 +37,38 @@ def _escalate(attacks: Iterable[Attack], classifier: Classifier, images: Floats,
 
 
 def fgsm(classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
-    return _run_art(evasion.FastGradientMethod, classifier, images, goal, eps=eps)
+    return run_art(partial(evasion.FastGradientMethod, eps=eps, targeted=goal.targeted), classifier, images, goal)
 
 
 def bim(classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
-    return _run_art(evasion.BasicIterativeMethod, classifier, images, goal, **_stepping(eps))
+    return _iterate(evasion.BasicIterativeMethod, classifier, images, goal, eps)
 
 
 def mbim(classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
-    return _run_art(evasion.MomentumIterativeMethod, classifier, images, goal, **_stepping(eps))
+    return _iterate(evasion.MomentumIterativeMethod, classifier, images, goal, eps)
 
 
 def pgd(classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
-    return _run_art(evasion.ProjectedGradientDescent, classifier, images, goal, num_random_init=1, **_stepping(eps))
+    return _iterate(partial(evasion.ProjectedGradientDescent, num_random_init=1), classifier, images, goal, eps)
 
 
-def _stepping(eps: float) -> dict[str, float]:
-    # Steps long enough to cross the whole ball, from wherever in it they start.
-    return {"eps": eps, "eps_step": 2.5 * eps / STEPS, "max_iter": STEPS, "verbose": False}
+def _iterate(method: Callable[..., object], classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
+    # The steps are long enough to cross the whole ball, from wherever in it they start.
+    attack = partial(method, eps=eps, eps_step=2.5 * eps / STEPS, max_iter=STEPS, targeted=goal.targeted, verbose=False)
+    return run_art(attack, classifier, images, goal)
 
 
 def jsma(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
-    targets = goal.classes
     if not goal.targeted:
         # JSMA always needs a target, and the runner-up is the nearest.
-        targets = logits(classifier, images).argsort(axis=1)[:, -2]
+        goal = Goal(logits(classifier, images).argsort(axis=1)[:, -2], targeted=True)
     # A step changes two values, so a share alone would allow thousands of steps on a large image.
     share = min(0.15, 1000 / images[0].size)
-    model = as_art(classifier, images)
-    attack = evasion.SaliencyMapMethod(model, theta=1.0, gamma=share, verbose=False)
-    return attack.generate(images, np.equal.outer(targets, np.arange(model.nb_classes)))
+    return run_art(partial(evasion.SaliencyMapMethod, theta=1.0, gamma=share, verbose=False), classifier, images, goal)
 
 
 def deepfool(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
-    return _run_foolbox(foolbox.attacks.L2DeepFoolAttack(overshoot=0.1), classifier, images, goal)
+    return run_foolbox(foolbox.attacks.L2DeepFoolAttack(overshoot=0.1), classifier, images, goal)
 
 
 def cw(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
@@ -115,7 +80,7 @@ def _cw(classifier: Classifier, images: Floats, goal: Goal, stepsize: float) -> 
     attack = foolbox.attacks.L2CarliniWagnerAttack(
         binary_search_steps=4, steps=60, stepsize=stepsize, confidence=1, initial_const=0.1, abort_early=False
     )
-    attacked = _run_foolbox(attack, classifier, images, goal)
+    attacked = run_foolbox(attack, classifier, images, goal)
     # Foolbox marks a failure with a black image, which would pass for a success.
     return np.where(attacked.any(axis=(1, 2, 3), keepdims=True), attacked, images)
 
@@ -128,10 +93,8 @@ def hopskipjump(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
     ready = goal.met(classifier, starts)
     attacked = images.copy()
     if ready.any():
-        model = as_art(classifier, images)
-        attack = evasion.HopSkipJump(model, targeted=goal.targeted, max_iter=16, init_eval=50, verbose=False)
-        one_hot = np.equal.outer(goal.classes[ready], np.arange(model.nb_classes))
-        attacked[ready] = attack.generate(images[ready], one_hot, x_adv_init=starts[ready])
+        attack = partial(evasion.HopSkipJump, targeted=goal.targeted, max_iter=16, init_eval=50, verbose=False)
+        attacked[ready] = run_art(attack, classifier, images[ready], goal[ready], starts[ready])
     return attacked
 
 
@@ -148,6 +111,10 @@ class Choice:
     name: str
     eps: float | None
     targeted: bool
+
+    @property
+    def needs_gradients(self) -> bool:
+        return self.name != "localsearch"
 
     def __call__(self, classifier: Classifier, images: Floats, goal: Goal) -> Floats:
         if self.name in MINIMAL:

@@ -78,6 +78,17 @@ def logits(classifier: Classifier, images: Floats) -> Floats:
     return answer.numpy()
 
 
+def require_gradients(classifier: Classifier, images: Floats) -> None:
+    """Refuse a classifier whose logits cannot be differentiated by its input."""
+    inputs = torch.tensor(images, requires_grad=True)
+    try:
+        torch.autograd.grad(classifier(inputs).sum(), inputs)
+    except RuntimeError as error:
+        raise SiptsError(
+            f"the classifier gives no gradients, which every attack but localsearch needs: {_one_line(error)}"
+        ) from error
+
+
 def fingerprint(classifier: Classifier) -> str:
     """A hash of the layers and weights, to tell whether two runs attack the same classifier."""
     hasher = hashlib.sha256(repr(classifier).encode())
