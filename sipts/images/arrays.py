@@ -45,7 +45,7 @@ class Layout:
             images = array.reshape(-1, self.channels, self.height, self.width).transpose(0, 2, 3, 1)
         else:
             images = array.reshape(-1, self.height, self.width, self.channels)
-        return np.require(without_alpha(to_8_bits(images, self.white)), requirements="CWE")
+        return np.require(without_alpha(to_8_bits(images, self.white)), requirements=["C", "W"])
 
     def restore(self, pixels: Pixels) -> Array:
         """The inverse of `pixels`: exactly these 8-bit images, in the caller's layout, dtype and scale."""
@@ -161,12 +161,15 @@ def _is_single(array: Array, channels: int | None) -> bool:
 
 
 def _is_one_picture(array: Array, side: int) -> bool:
-    """Tell a 768×1024 grey picture from 768 flattened 32×32 ones, by where a value's likeness lies."""
+    """Tell a 768×1024 grey picture from 768 flattened 32×32 ones, by which reading is smoother downwards."""
     rows, length = array.shape
-    if rows == length or max(rows, length) > MAX_ASPECT * min(rows, length):
-        return rows == length
+    if max(rows, length) > MAX_ASPECT * min(rows, length):
+        return False
     middle = array[rows // 2 - 32 : rows // 2 + 32].astype(np.float64)
-    return bool(np.abs(middle[1:] - middle[:-1]).mean() <= np.abs(middle[:, side:] - middle[:, :-side]).mean())
+    step_in_picture = np.abs(middle[1:] - middle[:-1]).mean()
+    step_if_flattened = np.abs(middle[:, side:] - middle[:, :-side]).mean()
+    # A square array is seldom a stack by chance, so it gets the benefit of the doubt.
+    return bool(step_in_picture <= step_if_flattened * (1.25 if rows == length else 1))
 
 
 def _axes(shape: tuple[int, ...]) -> tuple[int, int, int, bool]:

@@ -141,14 +141,14 @@ def _shard_loads(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
     load: list[Batch] = []
     room = SHARD_BYTES
     for batch in batches:
-        size = batch.pixels[0].size
+        size = max(batch.pixels[0].size, RECORD.itemsize)  # Tiny images must not make the index large.
         start = 0
         while start < len(batch):
             if load and size > room:
                 yield load
                 load, room = [], SHARD_BYTES
             load.append(_slice(batch, start, start + max(1, room // size)))
-            room -= load[-1].pixels.size
+            room -= len(load[-1]) * size
             start += len(load[-1])
     if load:
         yield load

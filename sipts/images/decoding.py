@@ -1,10 +1,12 @@
 """From an image file's bytes to its pixels."""
 
+import re
+
 import cv2
 import numpy as np
 
 from sipts.errors import SiptsError
-from sipts.images.arrays import to_8_bits, white_of, without_alpha
+from sipts.images.arrays import Array, to_8_bits, white_of, without_alpha
 from sipts.images.batch import Batch, Pixels, Unreadable
 from sipts.images.limits import MAX_PIXELS, TOO_MANY_PIXELS
 
@@ -25,7 +27,7 @@ def decode(data: bytes, source: str) -> Batch | Unreadable:
 def decode_pixels(data: bytes) -> Pixels:
     """H×W×C pixels as they are stored: no EXIF rotation or colour profile is applied."""
     try:
-        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        image: Array | None = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     except cv2.error as error:
         raise SiptsError(TOO_MANY_PIXELS if "CV_IO_MAX_IMAGE" in str(error) else NOT_AN_IMAGE) from error
     if image is None:
@@ -36,11 +38,12 @@ def decode_pixels(data: bytes) -> Pixels:
         image = to_8_bits(image, 65535 if image.dtype == np.uint16 else white_of(image))
     if image.ndim == 2:
         return image[..., None]
-    return cv2.cvtColor(without_alpha(image), cv2.COLOR_BGR2RGB)
+    return np.asarray(cv2.cvtColor(without_alpha(image), cv2.COLOR_BGR2RGB), np.uint8)
 
 
 def is_lossy(data: bytes) -> bool:
     """Whether the file is a JPEG, an AVIF or a lossy WebP."""
     if data.startswith(b"RIFF"):
-        return b"VP8 " in data[:64]
+        codec = re.search(rb"VP8([ L])", data)
+        return codec is not None and codec[1] != b"L"
     return data.startswith(b"\xff\xd8") or data[4:11] == b"ftypavi"

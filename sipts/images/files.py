@@ -13,16 +13,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sipts.images.batch import DIGEST_BYTES
-from sipts.images.limits import MAX_FILE_BYTES, TOO_MANY_BYTES, check_expansion
+from sipts.images.limits import MAX_CLUTTER_BYTES, MAX_FILE_BYTES, TOO_MANY_BYTES, check_expansion
 
 ORIGINALS = "originals.json"
 """Beside attacked images, this file maps each one's relative path to the digest of its clean original."""
+
+# Among other files, one of these that fails to decode is a broken image. Any other that fails is clutter.
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif", ".jp2"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".heic", ".heif", ".jxl"),
+)
 
 # zipfile raises RuntimeError for a member that is encrypted or packed by a method that it lacks.
 READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
 
 Skipped = Callable[[str], None]
 
+_WANTED = (*IMAGE_SUFFIXES, ORIGINALS)
 _NUMBER = re.compile(r"[0-9]+")
 _DIGEST = re.compile(f"[0-9a-f]{{{2 * DIGEST_BYTES}}}")
 _HIDDEN = re.compile(r"(^|/)(\.(?!\.?/)|__MACOSX(/|$))")
@@ -37,7 +44,14 @@ class File(NamedTuple):
 
 
 def single_file(path: Path) -> File:
-    return _fetch(str(path), path.stat().st_size, path.read_bytes)
+    """A file that the user named, and so an image whatever its suffix."""
+    source = _printable(str(path))
+    if path.stat().st_size > MAX_FILE_BYTES:
+        return File(source, error=TOO_MANY_BYTES)
+    try:
+        return File(source, path.read_bytes())
+    except OSError as error:
+        return File(source, error=describe(error))
 
 
 def folder_files(folder: Path, skipped: Skipped) -> Iterator[File]:
@@ -88,10 +102,11 @@ def _walk(folder: str, originals: dict[str, str], above: frozenset[str], skipped
     if real in above:  # A link back to a folder that is being read.
         return
     with os.scandir(folder) as scan:
+        # A dangling link counts as a file, so that it is reported. Pipes and devices are neither kind.
         entries = {entry.name: (entry.is_dir(), entry.is_file() or not Path(entry).exists()) for entry in scan}
     prefix = folder.rstrip(os.sep) + os.sep
-    if entries.pop(ORIGINALS, None):
-        originals = originals | _originals(single_file(Path(folder, ORIGINALS)), prefix)
+    if entries.pop(ORIGINALS, None) == (False, True):
+        originals = originals | _originals(_read_file(prefix + ORIGINALS), prefix)
     for name in sorted(entries, key=_natural):
         path = prefix + name
         is_folder, is_file = entries[name]
@@ -103,7 +118,7 @@ def _walk(folder: str, originals: dict[str, str], above: frozenset[str], skipped
             yield _read_file(path, originals.get(path.replace(os.sep, "/"), ""))
 
 
-def _read_file(path: str, original: str) -> File:
+def _read_file(path: str, original: str = "") -> File:
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123  # A Path costs half as much as a small decode.
             return _fetch(path, os.fstat(file.fileno()).st_size, file.readall, original)
@@ -118,7 +133,7 @@ def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
 
 def _fetch(source: str, size: int, read: Callable[[], bytes], original: str = "") -> File:
     source = _printable(source)
-    if size > MAX_FILE_BYTES:
+    if size > MAX_FILE_BYTES or (size > MAX_CLUTTER_BYTES and not source.lower().endswith(_WANTED)):
         return File(source, error=TOO_MANY_BYTES)
     try:
         return File(source, read(), "", original)

@@ -6,6 +6,8 @@ from sipts.errors import SiptsError
 
 MAX_PIXELS = 1 << 27
 MAX_FILE_BYTES = 1 << 29
+MAX_CLUTTER_BYTES = 1 << 25
+"""Among other files, a larger one is not even tried unless it is named as an image is."""
 MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 1 << 30
 """Up to this size an archive may expand by any factor, since blank images compress a thousandfold."""

@@ -15,7 +15,7 @@ from sipts.images import files
 from sipts.images.arrays import array_batches, as_array, to_8_bits, white_of, without_alpha
 from sipts.images.batch import BATCH_BYTES, Batch, Pixels, Unreadable
 from sipts.images.decoding import decode, is_lossy
-from sipts.images.files import File, Skipped
+from sipts.images.files import IMAGE_SUFFIXES, File, Skipped
 from sipts.images.numpy_files import open_npy, open_npz
 from sipts.images.parallel import decode_all
 
@@ -24,11 +24,6 @@ __all__ = ["Source", "decode", "read"]
 Source = Any
 """A path, a NumPy array, a torch tensor, a PIL image, a Batch, or an iterable of any of these."""
 
-# Among other files, one of these that fails to decode is a broken image. Any other that fails is clutter.
-IMAGE_SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif", ".jp2"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".heic", ".heif", ".jxl"),
-)
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 PICKLE_SUFFIXES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
 

@@ -52,7 +52,7 @@ def likely_twins(thumbnails: Pixels) -> Links:
     return Links(pairs, strong)
 
 
-def _nearest(thumbnails: Pixels) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+def _nearest(thumbnails: Pixels) -> tuple[NDArray[np.int32], NDArray[np.floating]]:
     """Each image's neighbours by each norm, and their distances as a share of the usual one."""
     count = len(thumbnails)
     neighbours = np.full((count, _NORMS, NEIGHBOURS), -1, np.int32)
@@ -167,11 +167,11 @@ def _insert(nearest: NDArray[np.int32], distances: NDArray[np.float32], image: i
 @njit(nogil=True, cache=True)
 def _lower_quartile(values: NDArray[np.int32]) -> int:
     """By bisection, which has no branch to mispredict and so beats sorting a short row."""
-    low, high = 0, values.max()
+    low, high = 0, int(values.max())
     while high - low > high >> 5:
-        middle = np.int32((low + high) // 2)
+        middle = (low + high) // 2
         below = 0
         for k in range(len(values)):
-            below += values[k] <= middle
+            below += values[k] <= np.int32(middle)
         low, high = (low, middle) if below > len(values) // 4 + 1 else (middle + 1, high)
     return high

@@ -1,0 +1,58 @@
+import hashlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from sipts.errors import SiptsError
+from sipts.images import dataset as dataset_module
+from sipts.images.batch import with_channels
+from sipts.images.dataset import Dataset, image_at, load_shard, make_dataset, sources
+
+
+@pytest.fixture(autouse=True)
+def small_shards(monkeypatch):
+    monkeypatch.setattr(dataset_module, "SHARD_BYTES", 10_000)
+
+
+def test_images_come_back_in_order(photos):
+    images = [*photos(9), *photos(2, channels=1), *photos(1, 80, 90), *photos(3, 7, 5), photos(1)[0]]
+    blobs, seen = {}, []
+    dataset = make_dataset(images, blobs, seen.append)
+
+    loaded = [image for shard in dataset.shards for run in load_shard(blobs, shard.hash) for image in run]
+    assert all(np.array_equal(*pair) for pair in zip(loaded, images, strict=True))
+    assert [name for shard in dataset.shards for name in sources(blobs, shard)] == [f"[{i}]" for i in range(16)]
+    assert image_at(blobs, dataset, 10)[0] == "[10]"
+    assert np.array_equal(image_at(blobs, dataset, 10)[1], images[10])
+    with pytest.raises(IndexError):
+        image_at(blobs, dataset, 16)
+
+    assert [shard.count for shard in dataset.shards] == [4, 4, 3, 1, 4]
+    assert seen == [4, 8, 11, 12, 16]
+    assert sum(shard.values for shard in dataset.shards) == sum(image.size for image in images)
+    assert (dataset.count, dataset.colour, dataset.duplicates) == (16, True, 1)
+    assert (str(dataset.sizes), dataset.sizes.commonest[0]) == ("5×7 to 90×80", (24, 32, 12))
+    assert dataset.blob_hashes() == set(blobs) == {hashlib.sha256(blob).hexdigest() for blob in blobs.values()}
+    assert Dataset.model_validate_json(dataset.model_dump_json()) == dataset
+
+
+def test_the_form_leaves_no_trace(photos):
+    grey = photos(30, channels=1)
+    datasets = [make_dataset(form, {}) for form in (grey, with_channels(grey, 3), list(grey / 255))]
+    assert len({(d.digest, d.colour, *(shard.hash for shard in d.shards)) for d in datasets}) == 1
+    assert not datasets[0].colour
+    assert make_dataset(grey[1:], {}).digest != datasets[0].digest
+
+
+def test_lossy_skipped_and_broken_files(photos, tmp_path):
+    for name, image in zip(["0.png", "1.jpg", "2.jpg"], photos(3), strict=True):
+        Image.fromarray(image).save(tmp_path / name)
+    (tmp_path / "labels.csv").write_text("0,cat")
+    dataset = make_dataset(tmp_path, {})
+    assert (dataset.lossy, dataset.skipped, dataset.skipped_names) == (2, 1, (str(tmp_path / "labels.csv"),))
+
+    for name in "3.png", "4.png", "5.png":
+        (tmp_path / name).write_text("broken")
+    with pytest.raises(SiptsError, match=r"3\.png: not an image.*2 more"):
+        make_dataset(tmp_path, {})
