@@ -23,7 +23,9 @@ def test_fair_sets_pass(photos):
     check(lossy(clean), lossy(others))
     check(lossy(clean), clean ^ 1)
     check(photos(40, channels=1), others)
-    check([photos(1, 20 + i, 60 - i)[0] for i in range(0, 40, 2)], [photos(1, 21 + i, 50)[0] for i in range(21)])
+    check(
+        [photos(1, 20 + i, 60 - i)[0] for i in range(0, 40, 2)], [photos(1, 21 + i, 59 - i)[0] for i in range(0, 40, 2)]
+    )
 
 
 @pytest.mark.parametrize(
