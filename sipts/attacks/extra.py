@@ -1,5 +1,6 @@
 """What to tell a user who has not installed the optional libraries."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,8 @@ from sipts.errors import SiptsError
 @contextmanager
 def needs_extra() -> Iterator[None]:
     """Wrap imports of torch, ART and Foolbox, so that a missing one names the cure."""
+    # Foolbox imports GitPython for its model zoo, and that refuses to load on a machine without git.
+    os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
     try:
         yield
     except ModuleNotFoundError as error:
