@@ -1,6 +1,5 @@
 """Decoding a stream of files on all cores, in order and in bounded memory."""
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,6 +9,7 @@ from sipts.errors import SiptsError
 from sipts.images.batch import BATCH_BYTES, Pixels
 from sipts.images.decoding import decode_pixels
 from sipts.images.files import File
+from sipts.threads import cores
 
 Decoded = tuple[File, Pixels | str]
 """A file with its pixels, or with the reason why it has none."""
@@ -26,7 +26,7 @@ def decode_all(files: Iterable[File]) -> Iterator[Decoded]:
     if len(first) < 2:
         yield from map(_decode, chain(*first))
         return
-    threads = min(_cores(), MAX_THREADS)
+    threads = min(cores(), MAX_THREADS)
     pending: deque[Future[Iterator[Decoded]]] = deque()
     with ThreadPoolExecutor(threads, "sipts-decode") as pool:
         for chunk in chain(first, chunks):
@@ -68,7 +68,3 @@ def _decode(file: File) -> Decoded:
         return file, file.error or decode_pixels(file.data)
     except SiptsError as error:
         return file, str(error)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -9,11 +9,11 @@ which takes O(N log N) time.
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from sipts.images.batch import Pixels
 from sipts.images.shards import THUMBNAIL_SIDE
+from sipts.kernels import kernel
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -99,7 +99,7 @@ def _directions(thumbnails: Pixels, gains: Floats, pivots: Indices) -> NDArray[n
     return np.rint((difference - difference.mean(axis=1, keepdims=True)) * 64).astype(np.int16)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _project(thumbnails: Pixels, gains: Floats, directions: NDArray[np.int16], nodes: Indices) -> Floats:
     """Each image's height along its node's direction. Images are visited as stored, which streams from memory."""
     heights = np.empty(len(thumbnails))
@@ -112,7 +112,7 @@ def _project(thumbnails: Pixels, gains: Floats, directions: NDArray[np.int16], n
     return heights
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _compare_in_leaves(
     thumbnails: Pixels,
     order: Indices,
@@ -134,7 +134,7 @@ def _compare_in_leaves(
                         _insert(nearest, kept, images[j], row[j])
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _distance_table(thumbnails: Pixels, images: Indices) -> NDArray[np.int32]:
     """The sum and the largest of the absolute differences, for each pair. The narrow casts let both vectorise."""
     table = np.zeros((_NORMS, len(images), len(images)), np.int32)
@@ -151,7 +151,7 @@ def _distance_table(thumbnails: Pixels, images: Indices) -> NDArray[np.int32]:
     return table
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _insert(nearest: NDArray[np.int32], distances: NDArray[np.float32], image: int, distance: int) -> None:
     """Put an image in its place in a sorted list, unless an earlier tree did."""
     for known in nearest:
@@ -164,7 +164,7 @@ def _insert(nearest: NDArray[np.int32], distances: NDArray[np.float32], image: i
     nearest[place], distances[place] = image, distance
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _lower_quartile(values: NDArray[np.int32]) -> int:
     """By bisection, which has no branch to mispredict and so beats sorting a short row."""
     low, high = 0, int(values.max())

@@ -1,0 +1,105 @@
+"""The paper's two edge-preserving smoothers. Both work on each channel alone."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sipts.filters.registry import image_filter
+from sipts.kernels import Flat, Planes, kernel, over_planes, to_byte, window
+from sipts.lanes import dot16, high
+
+f32 = np.float32
+
+
+@image_filter(cost=4)
+@kernel
+def adaptive_smoothing(images: Planes) -> Planes:
+    """The 3×3 mean, weighted by exp(−(gx² + gy²)/72) of each neighbour's gradient."""
+    return over_planes(images, 2, _adapt, None)
+
+
+@kernel
+def _exp2(x: Any) -> Any:
+    """2^x for −127 < x ≤ 0, to four digits. Unlike `exp`, it vectorises and is the same on every system."""
+    shifted = x + f32(127)
+    whole = np.int32(shifted)
+    part = shifted - f32(whole)
+    return np.int32(whole << 23).view(f32) * (
+        f32(1) + part * (f32(0.69583) + part * (f32(0.22606) + part * f32(0.07802)))
+    )
+
+
+@kernel
+def _adapt(frame: Flat, stride: int, out: Flat, _: None) -> None:
+    size = len(out) + 2 * stride + 2
+    weights, weighted = np.empty(size, f32), np.empty(size, f32)
+    _nw, n, _ne, w, c, e, _sw, s, _se = window(frame, stride)
+    for i in range(size):
+        gx, gy = f32(e[i]) - f32(w[i]), f32(s[i]) - f32(n[i])
+        weight = _exp2(min(gx * gx + gy * gy, f32(4000)) * f32(-math.log2(math.e) / 72)) + f32(1e-12)
+        weights[i], weighted[i] = weight, weight * f32(c[i])
+    above, below = window(weighted, stride), window(weights, stride)
+    for i in range(len(out)):
+        out[i] = np.int32(_sum_at(above, i) / _sum_at(below, i) + f32(0.5))
+
+
+@kernel
+def _sum_at(views: tuple[Flat, ...], i: int) -> Any:
+    nw, n, ne, w, c, e, sw, s, se = views
+    return (nw[i] + n[i] + ne[i]) + (w[i] + c[i] + e[i]) + (sw[i] + s[i] + se[i])
+
+
+RADIUS = 4
+ONE = 1024  # the centre pixel's weight
+HALF_DISC = np.array(
+    [
+        (dy, dx, 250 * (dy * dy + dx * dx))  # a distance in space, as the squared difference that weighs the same
+        for dy in range(RADIUS + 1)
+        for dx in range(-RADIUS, RADIUS + 1)
+        if (dy, dx) > (0, 0) and dy * dy + dx * dx <= RADIUS**2
+    ],
+    np.int16,
+)
+
+
+@image_filter(cost=16)
+@kernel
+def bilateral_smoothing(images: Planes) -> Planes:
+    """The bilateral filter over a disc of diameter 9, with spatial σ √10 and colour σ 50."""
+    return over_planes(images, RADIUS, _bilateral, None)
+
+
+@kernel
+def _weight(square: Any) -> Any:
+    """ONE · exp(−square / 5000), from a parabola in 65536ths that is squared three times."""
+    curve = high(square, square)
+    value = dot16((-1, -1, -1, -1, 1, 1), (1, square, square >> 1, square >> 3, curve, curve >> 3))
+    value = high(value, value)
+    value = high(value, value)
+    return np.uint16(high(value, value) >> 6)
+
+
+@kernel
+def _bilateral(frame: Flat, stride: int, out: Flat, _: None) -> None:
+    """Two pixels pull on each other equally, so each pair's weight is worked out once and used twice."""
+    first = RADIUS * stride + RADIUS
+    size = len(out)
+    pulls, totals = np.zeros(size, np.int16), np.full(size, ONE, np.uint16)
+    pull, weight = np.empty(size + first + 16, np.int16), np.empty(size + first + 16, np.uint16)
+    for tap in range(len(HALF_DISC)):
+        dy, dx, distance = HALF_DISC[tap]
+        step = dy * stride + dx
+        here, there = frame[first - step :], frame[first:]
+        for i in range(-(-(size + step) // 16) * 16):
+            difference = dot16((1, -1), (there[i], here[i]))
+            square = min(np.uint16(dot16((difference,), (difference,))), np.uint16(44000))
+            weight[i] = w = _weight(np.uint16(dot16((1, 1), (square, distance))))
+            pull[i] = dot16((difference,), (w,)) >> 6
+        pull_ahead, weight_ahead = pull[step:], weight[step:]
+        for i in range(size):
+            pulls[i] += pull_ahead[i] - pull[i]
+            totals[i] += weight_ahead[i] + weight[i]
+    centre = frame[first:]
+    for i in range(size):
+        out[i] = to_byte(np.int32(f32(centre[i]) + f32(pulls[i]) * f32(64) / f32(totals[i]) + f32(0.5)))

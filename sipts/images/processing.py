@@ -1,0 +1,57 @@
+"""Harmless changes that ordinary software makes to images. A tolerant SIPTS is fitted to let them pass."""
+
+from collections.abc import Callable
+from random import Random
+
+import cv2
+import numpy as np
+
+from sipts.images.batch import Pixels, digest
+
+
+def resave(image: Pixels, quality: int, subsample: bool = True) -> Pixels:
+    """Save an H×W×C image as a JPEG and read it back."""
+    sampling = cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420 if subsample else cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
+    _, saved = cv2.imencode(".jpg", image[..., ::-1], options)
+    return np.asarray(cv2.imdecode(saved, cv2.IMREAD_UNCHANGED), np.uint8).reshape(image.shape)[..., ::-1]
+
+
+def rescale(image: Pixels, scale: float, interpolation: int = cv2.INTER_LINEAR) -> Pixels:
+    """Resize by `scale`, and back to the size that the classifier takes."""
+    height, width = image.shape[:2]
+    there = cv2.resize(
+        image, (max(round(width * scale), 1), max(round(height * scale), 1)), interpolation=interpolation
+    )
+    return np.asarray(cv2.resize(there, (width, height), interpolation=interpolation), np.uint8).reshape(image.shape)
+
+
+def brighten(image: Pixels, gain: float, offset: float = 0, gamma: float = 1) -> Pixels:
+    levels = 255 * (np.arange(256) / 255) ** gamma * gain + offset
+    return np.rint(levels).clip(0, 255).astype(np.uint8)[image]
+
+
+def _any_jpeg(image: Pixels, rng: Random) -> Pixels:
+    return resave(image, rng.choice([62, 68, 73, 78, 83, 88, 92, 94, 96, 98]), subsample=rng.random() < 0.75)
+
+
+def _any_resize(image: Pixels, rng: Random) -> Pixels:
+    interpolation = rng.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_AREA, cv2.INTER_LANCZOS4])
+    return rescale(image, rng.choice([0.6, 0.7, 0.85, 1.15, 1.35, 1.75]), interpolation)
+
+
+def _any_brightness(image: Pixels, rng: Random) -> Pixels:
+    gain = rng.choice([0.66, 0.77, 0.87, 0.94, 1.06, 1.13, 1.17, 1.24, 1.33])
+    return brighten(image, *rng.choice([(gain,), (gain,), (gain,), (1, round(100 * (gain - 1))), (1, 0, gain)]))
+
+
+KINDS: dict[str, Callable[[Pixels, Random], Pixels]] = {
+    "jpeg": _any_jpeg,
+    "resize": _any_resize,
+    "brightness": _any_brightness,
+}
+
+
+def processed_copy(image: Pixels, position: int) -> Pixels:
+    """Positions take the kinds in turn. The strength is drawn from the image's content."""
+    return list(KINDS.values())[position % len(KINDS)](image, Random(digest(image)))

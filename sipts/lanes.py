@@ -1,0 +1,45 @@
+"""Integer arithmetic that stays narrow inside kernels.
+
+Numba widens every integer sum and product to 64 bits, and LLVM often fails to narrow them again, which fits four
+values in a vector in place of sixteen. These operations wrap round in the stated width.
+"""
+
+import functools
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+
+def _dot_in(lane: types.Integer) -> Any:
+    @intrinsic
+    def dot(_: Any, weights: Any, values: Any) -> Any:
+        def build(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+            left, right = (
+                [context.cast(builder, builder.extract_value(packed, i), kind, lane) for i, kind in enumerate(kinds)]
+                for packed, kinds in zip(arguments, signature.args, strict=True)
+            )
+            return functools.reduce(builder.add, map(builder.mul, left, right))
+
+        return lane(weights, values), build
+
+    return dot
+
+
+dot16, dot32 = _dot_in(types.int16), _dot_in(types.int32)
+"""`dot16((1, -2, 1), (a, b, c))` is a − 2b + c."""
+
+
+def _high(_: Any, a: Any, b: Any) -> Any:
+    """The upper half of an unsigned 16-bit product, a·b / 65536."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        wide = ir.IntType(32)
+        product = builder.mul(*(builder.zext(value, wide) for value in arguments))
+        return builder.trunc(builder.lshr(product, wide(16)), ir.IntType(16))
+
+    return types.uint16(types.uint16, types.uint16), build
+
+
+high: Any = intrinsic(_high)
