@@ -1,0 +1,94 @@
+"""The search itself. It never knows who evaluates, and the same answers always lead to the same questions."""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from random import Random
+from typing import Generic, Protocol, TypeVar
+
+from sipts.settings import Settings
+
+G = TypeVar("G")
+
+TRIES = 30
+"""How often a child that repeats a known sequence is bred again. In a small space all may be known."""
+
+GAIN = 0.005
+"""A best fitness that rises by less than this share has not improved."""
+
+
+class Breeder(Protocol[G]):
+    def founders(self) -> list[G]:
+        """Genomes worth trying first, the user's before any others."""
+
+    def random(self, rng: Random) -> G: ...
+
+    def child(self, first: G, second: G, rng: Random) -> G: ...
+
+    def sequence(self, genome: G) -> str: ...
+
+
+class Evolution(Generic[G]):
+    """A population for each attack, over one archive.
+
+    Each generation keeps the better half unchanged and refills from it. Every sequence is judged on every attack,
+    so a population's better half comes from all that any population has found. Children are new to the archive.
+    """
+
+    def __init__(self, breeder: Breeder[G], attacks: Sequence[str], settings: Settings, rng: Random) -> None:
+        self._breeder, self._settings, self._rng = breeder, settings, rng
+        self._genomes: dict[str, G] = {}
+        self._fitness: dict[str, dict[str, float]] = {attack: {} for attack in attacks}
+        self._records = dict.fromkeys(attacks, (float("-inf"), 0))  # the best fitness, and when it was reached
+        self.generation = 0
+
+    def ask(self) -> dict[str, list[str]]:
+        """The next population of each attack that has not converged. It is empty when the search is over."""
+        if self.generation == 0:
+            return dict.fromkeys(self._fitness, self._first_population())
+        if self.generation == self._settings.generations:
+            return {}
+        patience = self._settings.patience
+        improving = [attack for attack, (_, when) in self._records.items() if self.generation - when <= patience]
+        return {attack: self._next_population(attack) for attack in improving}
+
+    def tell(self, fitness: Mapping[str, Mapping[str, float]]) -> None:
+        """End a generation with the fitness, by sequence and attack, of each sequence that was new in it."""
+        for attack, known in self._fitness.items():
+            known.update((sequence, by_attack[attack]) for sequence, by_attack in fitness.items())
+            best = max(known.values())
+            if best - GAIN * abs(best) > self._records[attack][0]:
+                self._records[attack] = best, self.generation
+        self.generation += 1
+
+    def best(self, attack: str, count: int) -> list[str]:
+        """The fittest sequences so far. Of equals the shorter wins, so the order of telling never matters."""
+        known = self._fitness[attack]
+        return heapq.nsmallest(count, known, key=lambda sequence: (-known[sequence], len(sequence), sequence))
+
+    def _first_population(self) -> list[str]:
+        size = self._settings.population
+        founders = list(dict.fromkeys(self._admit(genome) for genome in self._breeder.founders()[:size]))
+        return founders + [self._newcomer([]) for _ in range(size - len(founders))]
+
+    def _next_population(self, attack: str) -> list[str]:
+        parents = self.best(attack, self._settings.population // 2)
+        return parents + [self._newcomer(parents) for _ in range(self._settings.population - len(parents))]
+
+    def _newcomer(self, parents: list[str]) -> str:
+        for _ in range(TRIES):
+            if parents:
+                genome = self._breeder.child(self._pick(parents), self._pick(parents), self._rng)
+            else:
+                genome = self._breeder.random(self._rng)
+            if self._breeder.sequence(genome) not in self._genomes:
+                break
+        return self._admit(genome)
+
+    def _pick(self, parents: list[str]) -> G:
+        """The better of two."""
+        return self._genomes[parents[min(self._rng.randrange(len(parents)) for _ in range(2))]]
+
+    def _admit(self, genome: G) -> str:
+        sequence = self._breeder.sequence(genome)
+        self._genomes.setdefault(sequence, genome)
+        return sequence

@@ -1,0 +1,67 @@
+"""The `paper` method's kernels: histograms of the difference image and of its local binary patterns."""
+
+import numpy as np
+
+from sipts.kernels import Flat, Planes, kernel, window
+
+TABLES = 4
+"""Neighbouring pixels often share a bin. Counting them in separate tables keeps each from waiting for the last."""
+
+
+@kernel
+def each_image(images: Planes, filtered: Planes) -> Flat:
+    """N×256 counts of the difference image's values."""
+    before, after = images.reshape(len(images), -1), filtered.reshape(len(images), -1)
+    difference = np.empty(before.shape[1], np.uint8)
+    counts = np.zeros((len(images), 256), np.int64)
+    tables = np.empty((TABLES, 256), np.uint32)
+    for n in range(len(images)):
+        tables[:] = 0
+        _subtract(before[n], after[n], difference)
+        _count(difference, tables)
+        for table in tables:
+            counts[n] += table
+    return counts
+
+
+@kernel
+def whole_block(images: Planes, filtered: Planes) -> Flat:
+    """2×256 counts over a block of grey images: of the differences, and of their patterns away from the border."""
+    height, width = images.shape[2:]
+    before, after = images.reshape(len(images), -1), filtered.reshape(len(images), -1)
+    inner = max(height - 2, 0) * width if width > 2 else 0
+    difference = np.zeros(height * width + 2 * width + 130, np.uint8)
+    patterns = np.empty(-(-inner // 128) * 128, np.uint8)
+    tables = np.zeros((2, TABLES, 256), np.uint32)
+    for n in range(len(images)):
+        _subtract(before[n], after[n], difference)
+        _count(difference[: height * width], tables[0])
+        _patterns(difference, width, patterns)
+        for start in range(0, inner, width):
+            _count(patterns[start : start + width - 2], tables[1])
+    return tables.sum(axis=1).astype(np.int64)
+
+
+@kernel
+def _subtract(a: Flat, b: Flat, out: Flat) -> None:
+    for i in range(len(a)):
+        out[i] = max(a[i], b[i]) - min(a[i], b[i])
+
+
+@kernel
+def _patterns(frame: Flat, stride: int, out: Flat) -> None:
+    """A bit for each neighbour, clockwise from the top left, that is at least the centre."""
+    nw, n, ne, w, c, e, sw, s, se = window(frame, stride)
+    for i in range(len(out)):
+        upper = (nw[i] >= c[i]) + 2 * (n[i] >= c[i]) + 4 * (ne[i] >= c[i]) + 8 * (e[i] >= c[i])
+        out[i] = upper + 16 * (se[i] >= c[i]) + 32 * (s[i] >= c[i]) + 64 * (sw[i] >= c[i]) + 128 * (w[i] >= c[i])
+
+
+@kernel
+def _count(values: Flat, tables: Flat) -> None:
+    whole = len(values) // TABLES
+    for i in range(whole):
+        for table in range(TABLES):
+            tables[table, values[TABLES * i + table]] += 1
+    for value in values[TABLES * whole :]:
+        tables[0, value] += 1

@@ -1,0 +1,111 @@
+"""The method of Gupta, Dasgupta and Akhtar (2020): histograms of the grey difference image."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sipts import metrics
+from sipts.filters.colour import luminance
+from sipts.frozen import Frozen
+from sipts.images.split import FOLDS
+from sipts.kernels import Planes
+from sipts.methods import histograms
+from sipts.methods.paper_rules import DECISIONS, LEVELS, UNIT, Decision, Histograms
+from sipts.methods.sample import Mask, Sample
+from sipts.metrics import Scores
+from sipts.settings import Settings
+
+IMAGE_WEIGHT = 2**36
+"""What one image adds to a set's histogram whatever its size, so that the sum is an exact mean of shares."""
+
+EMPTY_BIN = 1e-9
+
+
+class HistogramRule(Frozen):
+    kind: Literal["histogram"] = "histogram"
+    decisions: tuple[Decision, ...]
+    """One for each attack."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.decisions),)
+
+    def score(self, features: NDArray[Any]) -> Scores:
+        return np.stack([decision.score(features) for decision in self.decisions], axis=1)
+
+
+def original(images: Planes) -> Planes:
+    return luminance(images)
+
+
+def features(images: Planes, filtered: Planes) -> NDArray[Any]:
+    return (histograms.each_image(images, filtered) * UNIT // images[0].size).astype(np.int32)
+
+
+def statistics(blocks: Iterable[tuple[Planes, Planes]], folds: NDArray[np.uint8]) -> NDArray[np.int64]:
+    total = np.zeros((2, 256), np.int64)
+    for images, filtered in blocks:
+        height, width = images.shape[2:]
+        weights = [[IMAGE_WEIGHT // (height * width)], [IMAGE_WEIGHT // max((height - 2) * (width - 2), 1)]]
+        total += histograms.whole_block(images, filtered) * weights
+    return total
+
+
+def measure(clean: list[NDArray[np.int64]], attacks: list[NDArray[np.int64]]) -> list[dict[str, float]]:
+    """The six measures, each brought into [0, 1) by x / (1 + x), which owes nothing to the rest of the population."""
+    shares = np.array([sum(clean), *attacks], np.float64)
+    shares = shares / np.maximum(shares.sum(-1, keepdims=True), 1) + EMPTY_BIN
+    values, patterns = shares[:, 0], shares[:, 1]
+    means = (values * LEVELS).sum(1, keepdims=True)
+    deviations = np.sqrt((values * (LEVELS - means) ** 2).sum(1, keepdims=True)) + 1
+    densities = np.exp(-0.5 * ((LEVELS - means) / deviations) ** 2) / (deviations * np.sqrt(2 * np.pi)) + EMPTY_BIN
+    raw = {
+        "average": (means[1:, 0] - means[0, 0]) ** 2,
+        "euclidean": np.linalg.norm(values[1:] - values[0], axis=1),
+        "cross_entropy": -(values[1:] * np.log(values[0])).sum(1),
+        "density": -(densities[1:] * np.log(densities[0])).sum(1),
+        "loss": -1 / (np.log(values[0]) + np.log(np.maximum(1 - values[1:], EMPTY_BIN))).mean(1),
+        "lbp": np.linalg.norm(patterns[1:] - patterns[0], axis=1),
+    }
+    return [{name: x[a] / (1 + x[a]) for name, x in raw.items()} for a in range(len(attacks))]
+
+
+def fitness(sequence: str, measures: Mapping[str, float], weights: Mapping[str, float] | None) -> float:
+    """Equation 13. Unless weights are given, a measure's is its value over the sum of the others (8 to 12)."""
+    total = sum(measures.values())
+    weights = weights or {name: value / (total - value) for name, value in measures.items()}
+    return sum(weight * measures[name] for name, weight in weights.items())
+
+
+def rule_shape(channels: int, attacks: int) -> tuple[int, ...]:
+    return (attacks,)
+
+
+def fit(sample: Sample, features: NDArray[Any], settings: Settings) -> tuple[HistogramRule, Scores]:
+    decisions, scores = [], []
+    for attacked in map(sample.attacked, range(sample.attacks)):
+        kind: str = settings.rule
+        if kind == "auto":
+            pair = sample.clean | attacked
+            kind = _best_kind(sample.only(pair), features[pair], attacked[pair])
+        decisions.append(DECISIONS[kind].fit(features[sample.clean], features[attacked]))
+        scores.append(_out_of_fold(kind, sample, features, attacked))
+    return HistogramRule(decisions=tuple(decisions)), np.stack(scores, axis=1)
+
+
+def _best_kind(sample: Sample, features: Histograms, attacked: Mask) -> str:
+    def area(kind: str) -> float:
+        scores = _out_of_fold(kind, sample, features, attacked)
+        return metrics.auc(scores[sample.clean], scores[attacked])
+
+    return max(DECISIONS, key=area)
+
+
+def _out_of_fold(kind: str, sample: Sample, features: Histograms, attacked: Mask) -> Scores:
+    scores = np.empty(len(features))
+    for held in (sample.folds == fold for fold in range(FOLDS)):
+        decision = DECISIONS[kind].fit(features[sample.clean & ~held], features[attacked & ~held])
+        scores[held] = decision.score(features[held])
+    return scores

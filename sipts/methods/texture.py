@@ -1,0 +1,136 @@
+"""The features of the `residual` method: what a residual's texture looks like, in about a hundred numbers.
+
+The residual is viewed as green and as the three differences between channels, or as its one grey plane. Each view
+gives two kinds of statistic, both per pixel, so that they compare across image sizes:
+
+- **Capped band means.** Nine 3×3 patterns split the view by direction and frequency; a pattern and its transpose
+  are pooled. Each band's magnitude is averaged under three caps. The low caps ignore edges and measure the noise
+  floor, which a dense attack raises, and their ratios tell even noise from patchy natural detail.
+- **Tails.** The share of values beyond ± each threshold, which catches an attack on a few pixels. The three
+  differences between channels are pooled.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sipts.kernels import Flat, Planes, kernel
+from sipts.lanes import dot16
+
+SMOOTH, SLOPE, CURVE = (1, 2, 1), (1, 0, -1), (1, -2, 1)
+CAPS = (1, 4, 16)
+TAILS = (0, 3, 10, 24, 48, 96, 160)
+BANDS = 6 * len(CAPS)
+PER_VIEW = BANDS + 2 * len(TAILS)
+BAND_OF = ((0, 1, 2), (1, 3, 4), (2, 4, 5))  # by the pattern down, then across: smooth, slope, curve
+UNIT = (6, 3, 6, 2, 3, 6)  # each band's response to noise of one grey level
+CHUNK = 640  # so many values under the highest cap fit a 16-bit sum
+FLOOR = np.array([0.2 * UNIT[band] * np.sum(np.equal(BAND_OF, band)) for band in range(6) for _ in CAPS])
+TAIL_FLOOR = 2e-4
+SCALE = 1024
+
+
+def texture(images: Planes, filtered: Planes) -> NDArray[np.int16]:
+    """Logarithms of the statistics, in fixed point so that sums over images are exact in any order."""
+    height, width = images.shape[2:]
+    sums = _sums(images, filtered)
+    bands = sums[..., :BANDS] / max((height - 2) * (width - 2), 1) + FLOOR
+    tails = sums[..., BANDS:] / (height * width) + TAIL_FLOOR
+    colour_tails = [tails[:, 1] + tails[:, 2] + tails[:, 3]] if images.shape[1] == 3 else []
+    means = np.concatenate([bands.reshape(len(images), -1), tails[:, 0], *colour_tails], axis=1)
+    return np.rint(np.log(means) * SCALE).astype(np.int16)
+
+
+def count(channels: int) -> int:
+    return PER_VIEW if channels == 1 else 2 * (PER_VIEW + BANDS)
+
+
+def ridge(size: int) -> NDArray[np.float64]:
+    """The variance that a rule should add to each of `size` features. Tails count rare events, so they are noisy."""
+    bands = BANDS if size == count(1) else 4 * BANDS
+    return np.where(np.arange(size) < bands, 3e-5, 0.05) * SCALE**2
+
+
+@kernel
+def _sums(images: Planes, filtered: Planes) -> Flat:
+    """Works down each flat plane in strips of whole rows, two of which overlap the next strip."""
+    count, channels, height, width = images.shape
+    before, after = images.reshape(count, channels, -1), filtered.reshape(count, channels, -1)
+    rows = min(max(4096 // width, 8), height)
+    room = (rows + 2) * width + 128
+    residual, view = np.zeros((channels, room), np.int16), np.zeros(room, np.int16)
+    down = np.zeros((3, room), np.int16)
+    inside = np.zeros(room, np.int16)  # all bits set where a 3×3 pattern stays within its rows and the strip
+    masked = -1
+    sums = np.zeros((count, 4 if channels == 3 else 1, PER_VIEW), np.int64)
+    for n in range(count):
+        for top in range(0, height, rows):
+            start, size = top * width, (min(top + rows + 2, height) - top) * width
+            patterns = max(size - 2 * width, 0)
+            if patterns != masked:
+                masked = patterns
+                for i in range(room):
+                    inside[i] = -(i < patterns and i % width < width - 2)
+            for c in range(channels):
+                _subtract(before[n, c, start : start + size], after[n, c, start:], residual[c])
+            for v in range(sums.shape[1]):
+                if v:
+                    _subtract(residual[v - 1, :size], residual[v % 3], view)
+                values = view if v else residual[channels // 2]
+                _count_tails(values[: min(rows * width, size)], sums[n, v, BANDS:])
+                _sum_bands(values, width, -(-patterns // 64) * 64, inside, down, sums[n, v])
+    return sums
+
+
+@kernel
+def _subtract(a: Flat, b: Flat, out: Flat) -> None:
+    for i in range(len(a)):
+        out[i] = np.int16(a[i]) - np.int16(b[i])
+
+
+@kernel
+def _count_tails(values: Flat, out: Flat) -> None:
+    for start in range(0, len(values), 32768):
+        chunk = values[start : start + 32768]
+        for t in range(len(TAILS)):
+            limit, above, below = np.int16(TAILS[t]), np.uint16(0), np.uint16(0)
+            for i in range(len(chunk)):
+                above, below = np.uint16(above + (chunk[i] > limit)), np.uint16(below + (chunk[i] < np.int16(-limit)))
+            out[2 * t] += above
+            out[2 * t + 1] += below
+            if above + below == 0:
+                break
+
+
+@kernel
+def _add_capped(sums: tuple[Any, Any, Any], response: Any, inside: Any, unit: int) -> tuple[Any, Any, Any]:
+    size = np.int16(abs(response) & inside)
+    return (
+        np.uint16(sums[0] + min(size, np.int16(unit * CAPS[0]))),
+        np.uint16(sums[1] + min(size, np.int16(unit * CAPS[1]))),
+        np.uint16(sums[2] + min(size, np.int16(unit * CAPS[2]))),
+    )
+
+
+@kernel
+def _sum_bands(values: Flat, width: int, size: int, inside: Flat, down: Flat, out: Flat) -> None:
+    top, middle, bottom = values, values[width:], values[2 * width :]
+    for i in range(size + 32):
+        column = top[i], middle[i], bottom[i]
+        down[0, i], down[1, i], down[2, i] = dot16(SMOOTH, column), dot16(SLOPE, column), dot16(CURVE, column)
+    for pattern in range(3):
+        bands = BAND_OF[pattern]
+        units = UNIT[bands[0]], UNIT[bands[1]], UNIT[bands[2]]
+        for start in range(0, size, CHUNK):
+            line, mask = down[pattern, start:], inside[start:]
+            smooth = slope = curve = (np.uint16(0), np.uint16(0), np.uint16(0))
+            for i in range(min(CHUNK, size - start)):
+                row = line[i], line[i + 1], line[i + 2]
+                smooth = _add_capped(smooth, dot16(SMOOTH, row), mask[i], units[0])
+                slope = _add_capped(slope, dot16(SLOPE, row), mask[i], units[1])
+                curve = _add_capped(curve, dot16(CURVE, row), mask[i], units[2])
+            for k in range(3):
+                out[3 * bands[0] + k] += smooth[k]
+                out[3 * bands[1] + k] += slope[k]
+                out[3 * bands[2] + k] += curve[k]

@@ -1,0 +1,58 @@
+"""Figures from scores. A higher score is more suspect, and an image is flagged when it is above the threshold."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Scores = NDArray[np.floating[Any]]
+Interval = tuple[float, float]
+
+
+def balanced_f1(recall: Any, fpr: Any) -> Any:
+    """F1 as if there were as many attacked images as clean ones."""
+    return 2 * recall / (1 + recall + fpr)
+
+
+def balanced_precision(recall: float, fpr: float) -> float:
+    return recall / (recall + fpr) if recall else 0.0
+
+
+def share_above(scores: Scores, thresholds: Scores) -> Scores:
+    return 1 - np.searchsorted(np.sort(scores, axis=None), thresholds, "right") / scores.size
+
+
+def roc(clean: Scores, attacked: Scores) -> tuple[Scores, Scores]:
+    """The false-positive rate and the recall at every threshold, from flagging everything to flagging nothing."""
+    thresholds = np.r_[-np.inf, np.unique(np.r_[clean, attacked])]
+    return share_above(clean, thresholds), share_above(attacked, thresholds)
+
+
+def best_f1(clean: Scores, attacked: Scores) -> float:
+    fpr, recall = roc(clean, attacked)
+    return float(balanced_f1(recall, fpr).max())
+
+
+def recall_at(clean: Scores, attacked: Scores, fpr: float) -> float:
+    """The recall at the lowest threshold that flags at most `fpr` of these clean scores."""
+    return float((attacked > np.sort(clean)[-1 - int(fpr * len(clean))]).mean())
+
+
+def auc(clean: Scores, attacked: Scores) -> float:
+    """The chance that an attacked image outscores a clean one, ties counting half."""
+    ordered = np.sort(clean)
+    ranks = np.searchsorted(ordered, attacked, "left") + np.searchsorted(ordered, attacked, "right")
+    return float(ranks.mean() / (2 * len(clean)))
+
+
+def beats_chance(area: float, clean: int, attacked: int) -> bool:
+    """A one-sided Mann–Whitney test of an AUC, which a useless detector passes once in 200 times."""
+    return area - 0.5 > 2.576 * math.sqrt((clean + attacked + 1) / (12 * clean * attacked))
+
+
+def wilson(rate: float, count: int) -> Interval:
+    """Wilson's 95% interval for a rate measured on `count` images."""
+    slack = 1.96**2 / count
+    centre, half = rate + slack / 2, math.sqrt(slack * (rate * (1 - rate) + slack / 4))
+    return max((centre - half) / (1 + slack), 0.0), min((centre + half) / (1 + slack), 1.0)

@@ -1,0 +1,75 @@
+"""A job's settings, defined once. The command line's options, the form and the stored JSON derive from this.
+
+Importing this loads no kernels, so that `--help` answers at once.
+"""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from sipts.errors import SiptsError
+from sipts.frozen import Frozen, first_problem
+
+MethodName = Literal["residual", "paper"]
+Measure = Literal["average", "euclidean", "cross_entropy", "density", "loss", "lbp"]
+
+METHOD_DEFAULTS: dict[str, dict[str, Any]] = {
+    "residual": {"population": 24, "generations": 16, "patience": 4},
+    "paper": {"population": 36, "generations": 30, "patience": 15},
+}
+PAPER_ONLY = ("encoding", "fitness", "rule", "mutation")
+
+
+class Settings(Frozen):
+    """Build one with `Settings.of(...)`, which fills in the method's defaults and gives one-line errors."""
+
+    method: MethodName = Field("residual", description="The stronger default, or the published method.")
+    fpr: float = Field(0.01, ge=0.0001, le=0.5, description="The share of clean images that may be flagged.")
+    best_f1: bool = Field(False, description="Set the threshold for the best F1, with no false-positive budget.")
+    strict: bool = Field(
+        False, description="Fit only on the clean images as given, so that JPEG or a resize may be flagged."
+    )
+    population: int = Field(ge=4, le=5000, description="Sequences in a generation, for each attack.")
+    generations: int = Field(ge=1, le=1000, description="The most generations to run.")
+    patience: int = Field(ge=1, le=1000, description="Stop after this many generations without a gain.")
+    seed: int = Field(0, ge=0, lt=2**63, description="Seeds the search. One seed gives one result.")
+    split_seed: int = Field(0, ge=0, lt=2**63, description="Seeds the split into training and test images.")
+    length: int = Field(4, ge=1, le=8, description="The most filters in a sequence.")
+    filters: tuple[str, ...] = Field((), max_length=64, description="Search only these filters.")
+    start_with: tuple[str, ...] = Field((), max_length=5000, description="Sequences for the first generation.")
+    shard_size: int | None = Field(None, ge=1, description="Images in a task. It changes no result.")
+    encoding: int = Field(3, ge=2, le=3, description="Paper method: bits in a gene, for three filters or seven.")
+    fitness: Literal["weighted", "accuracy", Measure] = Field(
+        "weighted", description="Paper method: how the measures are weighted, or one measure alone."
+    )
+    rule: Literal["auto", "range", "nearest", "knn"] = Field(
+        "auto", description="Paper method: the decision rule; auto chooses it out of fold."
+    )
+    mutation: float = Field(0.05, gt=0, le=0.5, description="Paper method: the chance that a bit flips.")
+
+    @classmethod
+    def of(cls, **values: Any) -> Self:
+        """Settings from a user's values, where None means the default."""
+        try:
+            return cls(**{name: value for name, value in values.items() if value is not None})
+        except ValidationError as error:
+            raise SiptsError(first_problem(error)) from error
+
+    @property
+    def tolerant(self) -> bool:
+        """Whether processed copies join the clean images. The published method has none."""
+        return self.method == "residual" and not self.strict
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return METHOD_DEFAULTS.get(str(values.get("method")), METHOD_DEFAULTS["residual"]) | values
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        for name in PAPER_ONLY:
+            if self.method != "paper" and getattr(self, name) != Settings.model_fields[name].default:
+                raise ValueError(f"{name} applies only to the paper method")
+        if len(self.start_with) > self.population:
+            raise ValueError(f"start_with lists more sequences than the population of {self.population} holds")
+        return self
