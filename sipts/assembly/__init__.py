@@ -1,0 +1,1 @@
+"""From fitted sequences to a SIPTS: the pool, the covering sets and the threshold."""

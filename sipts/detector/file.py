@@ -1,0 +1,75 @@
+"""The SIPTS file: versioned JSON with a checksum, so that damage or an edit is noticed and never run."""
+
+import hashlib
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from sipts.errors import SiptsError
+from sipts.frozen import Frozen, first_problem
+
+VERSION = 1
+MAX_BYTES = 256 << 20
+
+M = TypeVar("M", bound=Frozen)
+
+
+def encode(model: Frozen) -> bytes:
+    body = model.model_dump(mode="json")
+    return json.dumps({"format": "sipts", "version": VERSION, "checksum": _checksum(body), "sipts": body}).encode()
+
+
+def decode(kind: type[M], data: bytes, source: str) -> M:
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise SiptsError(f"{source}: not a SIPTS file, or cut short (it is not valid JSON)") from error
+    if not isinstance(document, dict) or document.get("format") != "sipts":
+        raise SiptsError(f"{source}: not a SIPTS file")
+    if (version := document.get("version")) != VERSION:
+        raise SiptsError(
+            f"{source}: its format version is {version!r:.20}, and this sipts reads {VERSION}; upgrade sipts"
+        )
+    if document.get("checksum") != _checksum(document.get("sipts")):
+        raise SiptsError(f"{source}: edited or damaged (its checksum does not match)")
+    try:
+        return kind.model_validate(document.get("sipts"))
+    except ValidationError as error:
+        raise SiptsError(f"{source}: not a valid SIPTS ({first_problem(error)})") from error
+    except SiptsError as error:
+        raise SiptsError(f"{source}: {error}") from error
+
+
+def read(path: str | os.PathLike[str]) -> bytes:
+    try:
+        with Path(path).open("rb") as stream:
+            if os.fstat(stream.fileno()).st_size > MAX_BYTES:
+                raise SiptsError(f"{path}: larger than the {MAX_BYTES >> 20} MB that a SIPTS file may have")
+            return stream.read(MAX_BYTES)
+    except OSError as error:
+        raise SiptsError(f"{path}: {error.strerror}") from error
+
+
+def write(path: str | os.PathLike[str], data: bytes) -> None:
+    """Replace `path` in one step, so that a crash or a full disk leaves what was there."""
+    target = Path(path)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".sipts-", dir=target.parent) as folder:
+            draft = Path(folder, "draft")
+            draft.touch(0o600)
+            with draft.open("wb") as stream:
+                stream.write(data)
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(target)
+    except OSError as error:
+        raise SiptsError(f"{path}: cannot be written ({error.strerror})") from error
+
+
+def _checksum(body: Any) -> str:
+    """Of the values alone, so that indentation and line endings don't matter."""
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()

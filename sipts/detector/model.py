@@ -1,0 +1,134 @@
+"""A SIPTS: a pool of members, the covering sets among them, and the threshold."""
+
+import functools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from sipts.detector import file
+from sipts.detector.judge import Judge, Judged
+from sipts.detector.members import Member
+from sipts.detector.records import Budget, Lineage, Report
+from sipts.errors import SiptsError
+from sipts.frozen import Frozen
+from sipts.images.batch import Unreadable
+from sipts.images.read import Source, read
+from sipts.settings import MethodName
+
+Side = Annotated[int, Field(ge=1, le=2**31)]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """One image's result. If it could not be judged, `adversarial` is None and `error` says why."""
+
+    source: str
+    adversarial: bool | None
+    score: float | None = None
+    attack: str | None = None
+    """The likeliest attack, if the image is flagged."""
+    family: tuple[str, ...] = ()
+    """That attack, and those that the SIPTS cannot tell from it."""
+    members: tuple[str, ...] = ()
+    error: str | None = None
+
+    def as_json(self) -> dict[str, object]:
+        judged = {"source": self.source, "adversarial": self.adversarial, "score": self.score, "attack": self.attack}
+        return judged | {"family": self.family, "members": self.members} | ({"error": self.error} if self.error else {})
+
+
+class Sipts(Frozen):
+    method: MethodName
+    channels: Annotated[int, Field(ge=1, le=3)]
+    short_side: tuple[Side, Side]
+    """The least and the most among the fitted images, as is `long_side`."""
+    long_side: tuple[Side, Side]
+    attacks: tuple[str, ...] = Field(min_length=1)
+    families: tuple[tuple[str, ...], ...]
+    members: tuple[Member, ...]
+    sets: tuple[tuple[int, ...], ...] = Field(min_length=1)
+    """The sets that can be drawn, as numbers of members."""
+    covering_sets: int
+    """How many sets of that size cover every attack. Only the best of them are drawn."""
+    uncovered: tuple[str, ...]
+    threshold: float
+    budget: Budget
+    key: str = Field(pattern="^[0-9a-f]{64}$", repr=False)
+    lineage: Lineage
+    validation: Report | None = None
+    test: Report | None = None
+
+    @functools.cached_property
+    def judge(self) -> Judge:
+        return Judge(self, os.environ.get("SIPTS_SECRET", ""))
+
+    def score(self, images: Source) -> NDArray[np.float64]:
+        """How suspect each image is. Raises SiptsError if one cannot be judged."""
+        scores = [np.empty(0)]
+        for item in self._judged(images):
+            if isinstance(item, Unreadable):
+                raise SiptsError(f"{item.source}: {item.error}")
+            scores.append(item.scores)
+        return np.concatenate(scores)
+
+    def predict(self, images: Source) -> NDArray[np.bool_]:
+        """Whether each image is flagged. Raises SiptsError if one cannot be judged."""
+        return self.score(images) > self.threshold
+
+    def detect(self, images: Source) -> list[Verdict]:
+        """A verdict for each image, in order, including those that cannot be judged."""
+        return list(self.verdicts(images))
+
+    def verdicts(self, images: Source) -> Iterator[Verdict]:
+        """As `detect`, one at a time and in constant memory."""
+        family = {attack: family for family in self.families for attack in family}
+        for item in self._judged(images):
+            if isinstance(item, Unreadable):
+                yield Verdict(item.source, None, error=item.error)
+                continue
+            rows = zip(item.sources, item.scores.tolist(), item.draws.tolist(), self.judge.name(item), strict=True)
+            for source, score, draw, named in rows:
+                attack = self.attacks[named] if score > self.threshold else None
+                members = self.judge.set_names[draw]
+                yield Verdict(source, attack is not None, score, attack, family[attack] if attack else (), members)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the SIPTS file, whole or not at all. Only its owner may read it, since it holds the key."""
+        file.write(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        return file.encode(self)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, source: str = "the SIPTS file") -> Self:
+        return file.decode(cls, data, source)
+
+    def changed(self, **fields: object) -> Self:
+        """A checked copy with other values. Unlike `model_copy`, it carries over nothing cached."""
+        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | fields)
+
+    def _judged(self, images: Source) -> Iterator[Judged | Unreadable]:
+        return self.judge.stream(read(images, channels=self.channels))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sorted(name for family in self.families for name in family) != sorted(set(self.attacks)):
+            raise ValueError("its families do not match its attacks")
+        for chosen in self.sets:
+            if len(chosen) != len(self.sets[0]) or not all(0 <= m < len(self.members) for m in chosen):
+                raise ValueError("a set does not match its members")
+            if {name for m in chosen for name in self.members[m].covers} != set(self.attacks):
+                raise ValueError("a set does not cover its attacks")
+        for member in self.members:
+            member.check(self.method, self.channels, len(self.attacks))
+        return self
+
+
+def load(path: str | os.PathLike[str]) -> Sipts:
+    """Read a SIPTS file. It needs no database."""
+    return Sipts.from_bytes(file.read(path), str(path))

@@ -1,0 +1,68 @@
+"""What a SIPTS says about itself: where it came from, and how it did."""
+
+from sipts.frozen import Frozen
+from sipts.metrics import Interval
+from sipts.settings import Settings
+
+
+class Figures(Frozen):
+    """How one attack fares against the clean images. F1 and precision are for balanced classes; intervals are 95%."""
+
+    f1: float
+    precision: float
+    recall: float
+    fpr: float
+    auc: float
+    recall_interval: Interval
+    fpr_interval: Interval
+    images: int
+    better_than_chance: bool
+
+
+class Report(Frozen):
+    """A SIPTS's figures, averaged over the sets that it can draw."""
+
+    attacks: dict[str, Figures]
+    clean_images: int
+    fpr: float
+    fpr_interval: Interval
+    mean_recall: float
+    worst_set_recall: float
+    best_set_recall: float
+    confusion: dict[str, dict[str, float]]
+    """For each true attack, the share of its caught images that is given each name."""
+
+    @property
+    def better_than_chance(self) -> bool:
+        return any(figures.better_than_chance for figures in self.attacks.values())
+
+
+class Budget(Frozen):
+    """How the threshold was set."""
+
+    fpr: float | None
+    """The false-positive budget that was asked for, or None for the best F1."""
+    clean_images: int
+    """How many clean images set it."""
+    tolerant: bool
+
+    @property
+    def shortfall(self) -> str | None:
+        """What to tell the user if there were too few clean images to back the budget."""
+        if self.fpr is None or (self.clean_images + 1) * self.fpr >= 1:
+            return None
+        return (
+            f"{self.clean_images} clean images support a false-positive rate of {1 / (self.clean_images + 1):.2%}, "
+            f"not {self.fpr:.2%}. That takes at least {round(1 / self.fpr)} beyond the test part."
+        )
+
+
+class Lineage(Frozen):
+    code_version: str
+    created: str
+    settings: Settings
+    clean: str
+    """A dataset's digest, as are the values of `attacks`."""
+    attacks: dict[str, str]
+    jobs: tuple[int, ...] = ()
+    recalibrated_on: str | None = None

@@ -1,0 +1,105 @@
+"""Measuring a SIPTS. Every image meets every set, so no figure depends on the key."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from sipts import metrics
+from sipts.detector.members import Logits, fuse
+from sipts.detector.model import Sipts
+from sipts.detector.records import Figures, Report
+from sipts.errors import SiptsError
+from sipts.images.batch import Batch, Unreadable
+from sipts.images.read import Source, read
+
+CHUNK = 2048
+
+
+class Tally:
+    """What a SIPTS made of one set of images, added up batch by batch."""
+
+    def __init__(self, model: Sipts) -> None:
+        self._model = model
+        self.images = 0
+        self.flagged = np.zeros(len(model.sets))
+        self.named = np.zeros(len(model.attacks))
+        self._scores: list[metrics.Scores] = []
+
+    @property
+    def rate(self) -> float:
+        return float(self.flagged.mean() / self.images)
+
+    @property
+    def scores(self) -> metrics.Scores:
+        """One score an image. The images take the sets in turn."""
+        return np.concatenate(self._scores)
+
+    def add(self, logits: Logits) -> "Tally":
+        model, sets = self._model, self._model.judge.sets
+        for start in range(0, logits.shape[2], CHUNK):
+            chunk = np.ascontiguousarray(logits[..., start : start + CHUNK])
+            scores, images = fuse(chunk, model.judge.votes, sets), np.arange(chunk.shape[2])
+            flagged = scores > np.float64(model.threshold)
+            likeness = np.array(
+                [member.likeness(opinion) for member, opinion in zip(model.members, chunk, strict=True)]
+            )
+            for chosen, caught in zip(sets, flagged, strict=True):
+                self.named += np.bincount(likeness[chosen].sum(0).argmax(0)[caught], minlength=len(self.named))
+            self.flagged += flagged.sum(1)
+            self._scores.append(scores[(self.images + images) % len(sets), images])
+            self.images += len(images)
+        return self
+
+
+def make_report(model: Sipts, clean: Tally, attacks: Mapping[str, Tally]) -> Report:
+    set_recalls = np.mean([tally.flagged / tally.images for tally in attacks.values()], axis=0)
+    return Report(
+        attacks={name: _figures(clean, tally) for name, tally in attacks.items()},
+        clean_images=clean.images,
+        fpr=clean.rate,
+        fpr_interval=metrics.wilson(clean.rate, clean.images),
+        mean_recall=set_recalls.mean(),
+        worst_set_recall=set_recalls.min(),
+        best_set_recall=set_recalls.max(),
+        confusion={
+            name: dict(zip(model.attacks, tally.named / max(tally.named.sum(), 1), strict=True))
+            for name, tally in attacks.items()
+        },
+    )
+
+
+def _figures(clean: Tally, attacked: Tally) -> Figures:
+    area = metrics.auc(clean.scores, attacked.scores)
+    return Figures(
+        f1=metrics.balanced_f1(attacked.rate, clean.rate),
+        precision=metrics.balanced_precision(attacked.rate, clean.rate),
+        recall=attacked.rate,
+        fpr=clean.rate,
+        auc=area,
+        recall_interval=metrics.wilson(attacked.rate, attacked.images),
+        fpr_interval=metrics.wilson(clean.rate, clean.images),
+        images=attacked.images,
+        better_than_chance=metrics.beats_chance(area, clean.images, attacked.images),
+    )
+
+
+def judgeable(model: Sipts, images: Source) -> Iterator[Batch]:
+    """The images as the SIPTS takes them. One that it cannot judge is an error, never a clean or a caught image."""
+    for item in model.judge.suitable(read(images, channels=model.channels)):
+        if isinstance(item, Unreadable):
+            raise SiptsError(f"{item.source}: {item.error}")
+        yield item
+
+
+def evaluate(model: Sipts, clean: Source, attacks: Mapping[str, Source]) -> Report:
+    """Measure a SIPTS on any images. The attacks need not be those that it was fitted on."""
+    if not attacks:
+        raise SiptsError("Give at least one attack to evaluate.")
+
+    def tally(images: Source) -> Tally:
+        total = Tally(model)
+        for batch in judgeable(model, images):
+            total.add(model.judge.logits(batch.pixels))
+        return total
+
+    return make_report(model, tally(clean), {name: tally(images) for name, images in attacks.items()})
