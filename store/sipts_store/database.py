@@ -1,0 +1,121 @@
+"""Connections and transactions, and all that differs between SQLite and PostgreSQL."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import (
+    URL,
+    Connection,
+    Double,
+    Engine,
+    Insert,
+    Table,
+    create_engine,
+    event,
+    exc,
+    func,
+    literal_column,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+from sipts.errors import SiptsError
+from sipts_store.errors import Outage
+from sipts_store.location import describe, redact
+
+PASSING = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PROTOCOL,
+}
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self._url = url
+        self.location = describe(url)
+        self.is_sqlite = url.drivername == "sqlite"
+        self.engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
+        clock = "(julianday('now') - 2440587.5) * 86400" if self.is_sqlite else "date_part('epoch', clock_timestamp())"
+        self.now = literal_column(f"({clock})", Double)
+        """Seconds since 1970 on the database's clock, the only one that all machines share."""
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except exc.TimeoutError:
+            raise Outage(f"The database at {self.location} is unavailable: every connection is busy") from None
+        except exc.DBAPIError as error:
+            raise self._translated(error) from None  # The original might quote the password.
+
+    @contextmanager
+    def write(self, lock: str | None = None) -> Iterator[Connection]:
+        """A transaction. Those with the same `lock` run one at a time, as all do on SQLite."""
+        with self.read() as connection, connection.begin():
+            if self.is_sqlite:
+                # A transaction that begins as a reader fails at once, without waiting, when it comes to write.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif lock:
+                connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(f"sipts {lock}".encode()))))
+            yield connection
+
+    def insert_new(self, table: Table) -> Insert:
+        """An insert that skips the rows that are already there."""
+        return (sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)).on_conflict_do_nothing()
+
+    def pragma(self, *settings: str) -> None:
+        """Run SQLite's pragmas outside any transaction. PostgreSQL needs none."""
+        if self.is_sqlite:
+            with self.read() as connection:
+                for setting in settings:
+                    connection.exec_driver_sql(f"PRAGMA {setting}").close()
+
+    def _translated(self, error: exc.DBAPIError) -> SiptsError:
+        cause = redact(str(error.orig), self._url).strip().partition("\n")[0]
+        if self.is_sqlite:
+            passing = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in PASSING
+        else:
+            passing = error.connection_invalidated or isinstance(error, exc.OperationalError | exc.InterfaceError)
+        if passing:
+            return Outage(f"The database at {self.location} is unavailable: {cause}")
+        return SiptsError(f"The database at {self.location} failed: {cause}")
+
+
+def storable(text: str) -> str:
+    """Text that both databases accept. File names may hold undecodable bytes, and a request may hold NUL."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    # With no isolation level the driver begins no transaction of its own.
+    arguments = {"isolation_level": None, "timeout": 30}
+    engine = create_engine(url, connect_args=arguments, max_overflow=-1, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        # Under WAL, NORMAL spares a sync for each commit. A power cut may lose the last ones but corrupts nothing.
+        for setting in ("foreign_keys = ON", "synchronous = NORMAL", f"journal_size_limit = {32 << 20}"):
+            connection.execute(f"PRAGMA {setting}")
+
+    return engine
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    patience = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "keepalives_count": 3}
+    arguments = {name: value for name, value in patience.items() if name not in url.query}
+    engine = create_engine(url, connect_args=arguments, pool_pre_ping=True, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # A process that freezes in mid-transaction would otherwise keep its job's row locked against a takeover.
+        connection.execute("SET idle_in_transaction_session_timeout = '10s'")
+        connection.commit()
+
+    return engine

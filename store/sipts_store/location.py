@@ -1,0 +1,68 @@
+"""Where the database is, and how to speak of it without its password."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from sipts.errors import SiptsError
+
+DRIVERS = {"sqlite": "sqlite", "postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg"}
+
+
+def home() -> Path:
+    """The folder for this user's data, made if need be."""
+    folder = Path(os.environ.get("SIPTS_HOME") or platformdirs.user_data_dir("sipts")).expanduser().absolute()
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SiptsError(f"{folder}: cannot be the home folder ({error.strerror}); set SIPTS_HOME") from error
+    return folder
+
+
+def locate(text: str | None = None) -> URL:
+    """The given URL, or else SIPTS_DATABASE_URL, or else SQLite in the home."""
+    text = text or os.environ.get("SIPTS_DATABASE_URL")
+    url = _parse(text) if text else URL.create("sqlite", database=str(home() / "sipts.db"))
+    if url.drivername == "sqlite":
+        _create_privately(url.database)
+    return url
+
+
+def describe(url: URL) -> str:
+    if url.drivername == "sqlite":
+        return str(url.database)
+    return URL.create("postgresql", host=url.host, port=url.port, database=url.database).render_as_string()
+
+
+def redact(text: str, url: URL) -> str:
+    for password in filter(None, [url.password, *url.normalized_query.get("password", ())]):
+        text = text.replace(password, "***")
+    return text
+
+
+def _parse(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise SiptsError("SIPTS_DATABASE_URL is not a URL such as postgresql://user:password@host/name") from None
+    if (backend := url.get_backend_name()) not in DRIVERS:
+        raise SiptsError("SIPTS_DATABASE_URL must start with postgresql:// or sqlite:///")
+    if backend != "sqlite" and "@" in f"{url.host}{url.database}":  # The rest of a password would pass for the host.
+        raise SiptsError("SIPTS_DATABASE_URL has more than one @; write the one in the password as %40")
+    return url.set(drivername=DRIVERS[backend])
+
+
+def _create_privately(file: str | None) -> None:
+    """The keys of SIPTS live here. SQLite gives its side files the mode of this one."""
+    if not file or file == ":memory:":
+        raise SiptsError("SIPTS_DATABASE_URL must name a file, as in sqlite:////data/sipts.db")
+    try:
+        # Never open an existing file: closing it would drop the locks that SQLite holds on it in this process.
+        Path(file).touch(0o600, exist_ok=False)
+    except FileExistsError:
+        pass
+    except OSError as error:
+        raise SiptsError(f"{file}: the database cannot be created ({error.strerror})") from error
