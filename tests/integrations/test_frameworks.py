@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from art.defences.detector.evasion import EvasionDetector
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+
+from sipts import SiptsError
+from sipts.integrations.art import SiptsDetector
+from sipts.integrations.sklearn import SiptsClassifier
+
+TINY = {"population": 6, "generations": 2}
+
+
+@pytest.fixture
+def labelled(digits):
+    return np.concatenate(digits), np.repeat([0, 1], [len(images) for images in digits])
+
+
+def test_the_estimator_cross_validates_on_flat_rows(labelled):
+    images, labels = labelled
+    rows = images.reshape(len(images), -1) / 255
+    areas = cross_val_score(SiptsClassifier(**TINY), rows, labels, cv=2, scoring="roc_auc", error_score="raise")
+    assert areas.min() > 0.8
+
+
+def test_the_estimator_agrees_with_its_sipts(labelled):
+    images, labels = labelled
+    estimator = clone(SiptsClassifier(settings={"length": 2}, **TINY)).set_params(fpr=0.05)
+    with pytest.raises(NotFittedError):
+        estimator.predict(images)
+    model = estimator.fit(images, labels, attacks=np.where(labels, "fgsm", "")).model_
+    assert (model.attacks, model.budget.fpr, model.lineage.settings.length) == (("fgsm",), 0.05, 2)
+    assert estimator.predict(images).tolist() == model.predict(images).tolist()
+    assert ((estimator.decision_function(images) > 0) == model.predict(images)).all()
+
+
+@pytest.mark.parametrize("labels", [[0, 0, 0], [0, 1, 2], [0, 1], ["clean", "fgsm", "fgsm"]])
+def test_labels_must_be_clean_or_adversarial(mixed, labels):
+    with pytest.raises(SiptsError, match="0 for clean"):
+        SiptsClassifier().fit(mixed[:3], labels)
+
+
+def test_the_art_detector_fits_on_one_hot_labels(labelled):
+    images, labels = labelled
+    x = (images.transpose(0, 3, 1, 2) / 255).astype(np.float32)
+    detector = SiptsDetector(**TINY)
+    assert isinstance(detector, EvasionDetector)
+    detector.fit(x, np.eye(2)[labels], batch_size=32, nb_epochs=1)
+    report, flagged = detector.detect(x)
+    assert flagged.tolist() == (report["scores"] > report["threshold"]).tolist()
+    assert (flagged == labels).mean() > 0.8
+
+
+def test_the_art_detector_never_calls_an_unjudged_image_clean(model):
+    with pytest.raises(SiptsError, match="no SIPTS yet"):
+        SiptsDetector().detect(np.zeros((1, 28, 28)))
+    with pytest.raises(SiptsError, match="its size"):
+        SiptsDetector(model).detect(np.zeros((1, 99, 99)))
+
+
+def test_scoring_and_guarding_import_no_framework(model, tmp_path):
+    model.save(tmp_path / "model.sipts")
+    script = """
+import sys, numpy, sipts
+model, images = sipts.load(sys.argv[1]), numpy.zeros((2, 28, 28))
+model.score(images), sipts.Guard(len, model)(images)
+print(*sys.modules)
+"""
+    imported = set(subprocess.check_output([sys.executable, "-c", script, tmp_path / "model.sipts"], text=True).split())
+    assert "sipts.detector.judge" in imported
+    assert not imported & {"sqlalchemy", "sqlite3", "psycopg", "celery", "streamlit", "fastapi", "torch", "sklearn"}
