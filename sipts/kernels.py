@@ -112,7 +112,7 @@ def over_planes(images: Planes, radius: int, body: Callable[..., None], argument
     rows, columns = _mirrored(height, radius), _mirrored(width, radius)
     stride = len(columns)
     band = max(STRIP // stride, 8 * radius)
-    frame = np.zeros((band + 2 * radius) * stride + 2 * radius + 128, np.uint8)
+    frame = np.zeros((band + 2 * radius) * stride + 2 * radius + 256, np.uint8)
     strip = np.empty(band * stride + 128, np.uint8)
     planes = images.reshape(-1, height * width)
     out = np.empty_like(planes)

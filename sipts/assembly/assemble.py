@@ -19,7 +19,6 @@ from sipts.detector.records import Budget, Lineage, Report
 from sipts.detector.report import Tally, make_report
 from sipts.engine.plan import Plan
 from sipts.errors import SiptsError
-from sipts.images.processing import KINDS
 from sipts.images.split import FOLDS
 from sipts.metrics import Scores
 from sipts.sequences import canonical
@@ -72,8 +71,7 @@ def assemble(
     else:
         unbiased = scores if plan.reserve else _nested_scores(study, settings, wishes, len(team.sets))
         clean = fuse(on_reserve(members), team.votes, team.sets) if plan.reserve else unbiased[:, sample.clean]
-        kinds = [sample.processed & (sample.positions % len(KINDS) == kind) for kind in range(len(KINDS))]
-        threshold = thresholds.for_budget(clean, [unbiased[:, k] for k in kinds if k.any()], attacked, settings.fpr)
+        threshold = thresholds.for_budget(clean, [unbiased[:, k] for k in sample.kinds], attacked, settings.fpr)
 
     sizes = [dataset.sizes for dataset in plan.datasets]
     least = sorted([min(s.min_height for s in sizes), min(s.min_width for s in sizes)])
@@ -118,7 +116,7 @@ def _select(study: Study, settings: Settings, wishes: Wishes) -> _Team:
         raise SiptsError(f"'{study.members[min(both)].sequence}' is both pinned and excluded.")
     if len(excluded) == len(study.members):
         raise SiptsError("Every sequence is excluded, so there is nothing to assemble.")
-    fpr = BEST_F1_FPR if settings.best_f1 else settings.fpr
+    fpr = study.sample.harmless_budget(BEST_F1_FPR if settings.best_f1 else settings.fpr)
     pool = choose_pool(study, pinned, set(range(len(study.members))) - excluded)
     votes, uncovered = coverage(study, pool, fpr)
     choice = choose_sets(

@@ -58,7 +58,7 @@ def coverage(study: Study, pool: list[int], fpr: float) -> tuple[NDArray[np.bool
     """
     sample, votes, uncovered = study.sample, [], []
     for attack in range(sample.attacks):
-        clean, attacked = (study.logits[:, attack][:, images] for images in (sample.clean, sample.attacked(attack)))
+        clean, attacked = (study.logits[:, attack][:, images] for images in (sample.harmless, sample.attacked(attack)))
         recall = np.array([metrics.recall_at(*pair, fpr) for pair in zip(clean, attacked, strict=True)])
         votes.append(recall[pool] >= _near(recall[pool].max(), attacked.shape[1]))
         if recall[pool].max() < max(_near(recall.max(), attacked.shape[1]), USEFUL):

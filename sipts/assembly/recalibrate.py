@@ -11,7 +11,7 @@ from sipts.detector.model import Sipts
 from sipts.detector.records import Budget
 from sipts.detector.report import judgeable
 from sipts.images.batch import Pixels, digests
-from sipts.images.processing import KINDS, processed_copy
+from sipts.images.processing import KINDS, processed_copies
 from sipts.images.read import Source
 from sipts.metrics import Scores
 from sipts.settings import Settings
@@ -30,15 +30,14 @@ def recalibrate(model: Sipts, clean: Source, fpr: float | None = None) -> Sipts:
     seen: set[bytes] = set()
     given, copies = [], []
     for batch in judgeable(model, clean):
-        start = len(seen)
         rows = {digest: row for row, digest in enumerate(digests(batch.pixels)) if digest not in seen}
         seen.update(rows)
         if rows:
             fresh = batch.pixels[list(rows.values())]
             given.append(score(fresh))
             if model.budget.tolerant:
-                copies.append(score(np.array(list(map(processed_copy, fresh, range(start, len(seen)))))))
-    kinds = [np.hstack(copies)[:, kind :: len(KINDS)] for kind in range(min(len(KINDS), len(seen)) if copies else 0)]
+                copies.append(score(processed_copies(fresh)))
+    kinds = [np.hstack(copies)[:, kind :: len(KINDS)] for kind in range(len(KINDS)) if copies]
     origin = {
         "recalibrated_on": hashlib.sha256(b"".join(sorted(seen))).hexdigest(),
         "created": datetime.now(UTC).isoformat(timespec="seconds"),

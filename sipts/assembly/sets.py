@@ -19,8 +19,8 @@ LISTED = 100_000
 """Beyond so many combinations a random sample stands in for them, and their count is an estimate."""
 
 MEASURED = 600
-SLACK = 0.0075
-"""How far below the best set's mean recall a set may be and still be drawn."""
+SLACK = 0.003
+"""How far below the best set's mean recall, beyond its standard error, a set may be and still be drawn."""
 
 MEMBER_PRICE = 0.001
 VARIETY_PRIZE = 0.0005
@@ -46,7 +46,7 @@ def choose_sets(
         sets, covering = _covering(votes, count)
         if len(sets):
             merits = _merits(logits, votes, sets, sample, fpr)
-            kept = _spread(sets, merits, pinned)
+            kept = _spread(sets, merits, SLACK + _noise(merits.max(), sample), pinned)
             worth = merits[kept].mean() - MEMBER_PRICE * count + VARIETY_PRIZE * math.log2(len(kept))
             choices.append(Choice(sets[kept], covering, worth))
     return max(choices, key=lambda choice: choice.worth, default=None)
@@ -73,13 +73,17 @@ def _merits(logits: Logits, votes: NDArray[np.bool_], sets: Sets, sample: Sample
     return np.mean([(scores > harmless[:, rank, None]) @ shares for rank in ranks], axis=0).round(9)
 
 
-def _spread(sets: Sets, merits: NDArray[np.float64], pinned: Collection[int]) -> list[int]:
+def _noise(recall: float, sample: Sample) -> float:
+    return math.sqrt(max(recall * (1 - recall), 0) / (~sample.harmless).sum())
+
+
+def _spread(sets: Sets, merits: NDArray[np.float64], slack: float, pinned: Collection[int]) -> list[int]:
     """The best sets, such that no member is in more than half of a full draw and each pinned one is in some."""
     ranked = np.argsort(-merits, kind="stable").tolist()
     kept: list[int] = []
     uses = np.zeros(sets.max() + 1, int)
     for s in ranked:
-        if len(kept) < MOST_SETS and merits[s] >= merits[ranked[0]] - SLACK and uses[sets[s]].max() < 0.4 * MOST_SETS:
+        if len(kept) < MOST_SETS and merits[s] >= merits[ranked[0]] - slack and uses[sets[s]].max() < 0.4 * MOST_SETS:
             kept.append(s)
             uses[sets[s]] += 1
     for member in pinned:

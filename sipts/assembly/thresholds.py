@@ -5,10 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sipts import metrics
+from sipts.methods.sample import PROCESSED_BUDGET
 from sipts.metrics import Scores
-
-PROCESSED_BUDGET = 2
-"""How many times the budget each kind of harmless processing may use."""
 
 BLUR = 0.5
 """How far, in log odds, scores are smeared when looking for the best F1, so that no one image decides it."""

@@ -11,7 +11,7 @@ from sipts.genetic.breeders import breeder_for
 from sipts.images.batch import Batch
 from sipts.images.comparable import check_comparable
 from sipts.images.dataset import Blobs, Dataset, make_dataset
-from sipts.images.processing import processed_copy
+from sipts.images.processing import KINDS, processed_copies
 from sipts.images.split import FOLDS, TEST, UNUSED, Parts, split
 from sipts.settings import Settings
 
@@ -19,6 +19,9 @@ MAX_ATTACKS = 64
 MAX_NAME = 100
 SAMPLE = 3000
 """The most images of a set that fit a rule. More add nothing to a rule of a hundred weights."""
+
+COPIED = 1500
+"""The most clean images of which processed copies are made."""
 
 PLENTY = 3000
 """From this many clean training images on, some are kept for the threshold alone."""
@@ -30,7 +33,7 @@ class Plan(Frozen):
     clean: Dataset
     attacks: dict[str, Dataset]
     processed: Dataset | None
-    """Copies of clean training images after harmless processing, each in its original's fold."""
+    """Copies of clean training images after each kind of harmless processing, each in its original's fold."""
     channels: int
     search: tuple[str, ...]
     """The training images, on which fitness is measured."""
@@ -89,10 +92,13 @@ def make_plan(
 
     processed = None
     if settings.tolerant:
-        processed = make_dataset(_processed_copies(clean, sample[0], channels, blobs), blobs)
+        copied = _spread(sample[0], COPIED)
+        processed = make_dataset(_copies(clean, copied, channels, blobs), blobs)
         datasets.append(processed)
-        training.append(sample[0][sample[0] != UNUSED])
-        sample.append(training[-1])
+        sample.append(np.repeat(copied[copied != UNUSED], len(KINDS)))
+        # Fitness needs only one copy of each image, and the kinds take turns.
+        image, kind = np.divmod(np.arange(processed.count), len(KINDS))
+        training.append(np.where(image % len(KINDS) == kind, sample[-1], np.uint8(UNUSED)))
     return Plan(
         clean=clean,
         attacks=dict(attacks),
@@ -128,11 +134,8 @@ def _spread(parts: Parts, most: int) -> Parts:
     return out
 
 
-def _processed_copies(clean: Dataset, parts: Parts, channels: int, blobs: Blobs) -> Iterator[Batch]:
-    done = 0
+def _copies(clean: Dataset, parts: Parts, channels: int, blobs: Blobs) -> Iterator[Batch]:
     scratch: dict[str, bytes] = {}
     for piece in pieces(scratch, cut([clean], [parts], channels, None, scratch)):
-        for run in piece.load(blobs):
-            positions = range(done, done + len(run))
-            yield Batch(np.array(list(map(processed_copy, run, positions))), [f"copy {p}" for p in positions])
-            done += len(run)
+        for copies in map(processed_copies, piece.load(blobs)):
+            yield Batch(copies, [f"{kind} copy" for kind in KINDS] * (len(copies) // len(KINDS)))

@@ -71,13 +71,19 @@ def bilateral_smoothing(images: Planes) -> Planes:
 
 
 @kernel
-def _weight(square: Any) -> Any:
-    """ONE · exp(−square / 5000), from a parabola in 65536ths that is squared three times."""
+def _eighth_root(difference: Any, distance: Any) -> Any:
+    """exp(−(difference² + distance) / 40000) in 65536ths, from a parabola."""
+    capped = min(np.uint16(dot16((difference,), (difference,))), np.uint16(44000))
+    square = np.uint16(dot16((1, 1), (capped, distance)))
     curve = high(square, square)
-    value = dot16((-1, -1, -1, -1, 1, 1), (1, square, square >> 1, square >> 3, curve, curve >> 3))
-    value = high(value, value)
-    value = high(value, value)
-    return np.uint16(high(value, value) >> 6)
+    return dot16((-1, -1, -1, -1, 1, 1), (1, square, square >> 1, square >> 3, curve, curve >> 3))
+
+
+@kernel
+def _weight(root: Any) -> Any:
+    second = high(root, root)
+    fourth = high(second, second)
+    return high(high(fourth, fourth), ONE)
 
 
 @kernel
@@ -86,16 +92,18 @@ def _bilateral(frame: Flat, stride: int, out: Flat, _: None) -> None:
     first = RADIUS * stride + RADIUS
     size = len(out)
     pulls, totals = np.zeros(size, np.int16), np.full(size, ONE, np.uint16)
-    pull, weight = np.empty(size + first + 16, np.int16), np.empty(size + first + 16, np.uint16)
+    pull, weight = np.empty(size + first + 64, np.int16), np.empty(size + first + 64, np.uint16)
     for tap in range(len(HALF_DISC)):
         dy, dx, distance = HALF_DISC[tap]
         step = dy * stride + dx
         here, there = frame[first - step :], frame[first:]
-        for i in range(-(-(size + step) // 16) * 16):
-            difference = dot16((1, -1), (there[i], here[i]))
-            square = min(np.uint16(dot16((difference,), (difference,))), np.uint16(44000))
-            weight[i] = w = _weight(np.uint16(dot16((1, 1), (square, distance))))
-            pull[i] = dot16((difference,), (w,)) >> 6
+        pairs = -(-(size + step) // 64) * 64
+        for i in range(pairs):  # Two short loops keep the multipliers busier than one long chain does.
+            pull[i] = difference = dot16((1, -1), (there[i], here[i]))
+            weight[i] = _eighth_root(difference, distance)
+        for i in range(pairs):
+            weight[i] = w = _weight(weight[i])
+            pull[i] = dot16((pull[i],), (w,)) >> 6
         pull_ahead, weight_ahead = pull[step:], weight[step:]
         for i in range(size):
             pulls[i] += pull_ahead[i] - pull[i]

@@ -6,7 +6,7 @@ from random import Random
 import cv2
 import numpy as np
 
-from sipts.images.batch import Pixels, digest
+from sipts.images.batch import Pixels, digests
 
 
 def resave(image: Pixels, quality: int, subsample: bool = True) -> Pixels:
@@ -52,6 +52,9 @@ KINDS: dict[str, Callable[[Pixels, Random], Pixels]] = {
 }
 
 
-def processed_copy(image: Pixels, position: int) -> Pixels:
-    """Positions take the kinds in turn. The strength is drawn from the image's content."""
-    return list(KINDS.values())[position % len(KINDS)](image, Random(digest(image)))
+def processed_copies(images: Pixels) -> Pixels:
+    """For each of N×H×W×C images in turn, a copy of each kind. Strengths are drawn from the image's content."""
+    generators = map(Random, digests(images))
+    return np.array(
+        [change(image, rng) for image, rng in zip(images, generators, strict=True) for change in KINDS.values()]
+    )

@@ -1,4 +1,4 @@
-"""The `paper` method's kernels: histograms of the difference image and of its local binary patterns."""
+"""Histogram kernels. The `paper` method counts the difference image's values and its local binary patterns."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ def each_image(images: Planes, filtered: Planes) -> Flat:
     for n in range(len(images)):
         tables[:] = 0
         _subtract(before[n], after[n], difference)
-        _count(difference, tables)
+        count_values(difference, tables)
         for table in tables:
             counts[n] += table
     return counts
@@ -35,10 +35,10 @@ def whole_block(images: Planes, filtered: Planes) -> Flat:
     tables = np.zeros((2, TABLES, 256), np.uint32)
     for n in range(len(images)):
         _subtract(before[n], after[n], difference)
-        _count(difference[: height * width], tables[0])
+        count_values(difference[: height * width], tables[0])
         _patterns(difference, width, patterns)
         for start in range(0, inner, width):
-            _count(patterns[start : start + width - 2], tables[1])
+            count_values(patterns[start : start + width - 2], tables[1])
     return tables.sum(axis=1).astype(np.int64)
 
 
@@ -58,7 +58,7 @@ def _patterns(frame: Flat, stride: int, out: Flat) -> None:
 
 
 @kernel
-def _count(values: Flat, tables: Flat) -> None:
+def count_values(values: Flat, tables: Flat) -> None:
     whole = len(values) // TABLES
     for i in range(whole):
         for table in range(TABLES):

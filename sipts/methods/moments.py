@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from sipts.images.split import FOLDS
 
 Floats = NDArray[np.float64]
+Distribution = tuple[Floats, Floats]
+"""A mean and a covariance."""
 
 CLEAN_WEIGHT = 0.85
 """The clean set's share of the pooled covariance. Attacks vary mostly in strength, which says little about where
@@ -52,14 +54,14 @@ def without_each_fold(moments: Floats) -> Floats:
     return moments.sum(0) - moments
 
 
-def mean_and_covariance(*sets: Floats) -> tuple[Floats, Floats]:
+def mean_and_covariance(*sets: Floats) -> Distribution:
     """Of an even mixture of the sets, whatever their sizes. Leading axes, such as folds, are kept."""
     mixed = functools.reduce(np.add, (s / (len(sets) * np.maximum(s[..., :1, :1], 1)) for s in sets))
     mean = mixed[..., 0, 1:]
     return mean, mixed[..., 1:, 1:] - mean[..., :, None] * mean[..., None, :]
 
 
-def discriminant(clean: tuple[Floats, Floats], attacked: tuple[Floats, Floats], ridge: Floats) -> Floats:
+def discriminant(clean: Distribution, attacked: Distribution, ridge: Floats) -> Floats:
     """Fisher's direction with shrinkage, after an offset: [1, x]·w is 0 at the clean mean and 1 at the attack's."""
     gap = attacked[0] - clean[0]
     pooled = CLEAN_WEIGHT * clean[1] + (1 - CLEAN_WEIGHT) * attacked[1] + np.diag(ridge)
@@ -68,7 +70,28 @@ def discriminant(clean: tuple[Floats, Floats], attacked: tuple[Floats, Floats], 
     return np.concatenate([-(weights * clean[0]).sum(-1, keepdims=True), weights], -1)
 
 
-def score_moments(weights: Floats, moments: Floats) -> Floats:
+class Separation(NamedTuple):
+    """Where two classes' scores lie."""
+
+    middle: float
+    gap: float
+    clean_spread: float
+    attack_spread: float
+
+    @property
+    def variance(self) -> float:
+        return CLEAN_WEIGHT * self.clean_spread**2 + (1 - CLEAN_WEIGHT) * self.attack_spread**2 + 1e-4
+
+
+def separation(weights: Floats, harmless: list[Floats], attacked: Floats) -> Separation:
+    """Out of fold, given each fold's weights and each set's moments by fold. The harmless sets count equally."""
+    low, low_square = np.mean([_score_moments(weights, part) for part in harmless], axis=0)
+    high, high_square = _score_moments(weights, attacked)
+    spreads = math.sqrt(max(low_square - low**2, 0)), math.sqrt(max(high_square - high**2, 0))
+    return Separation((low + high) / 2, high - low, *spreads)
+
+
+def _score_moments(weights: Floats, moments: Floats) -> Floats:
     """The mean and the mean square of the scores that each fold's weights give to that fold's images."""
     projected = (moments @ weights[..., None])[..., 0]
     return np.array([projected[:, 0].sum(), (projected * weights).sum()]) / max(moments[:, 0, 0].sum(), 1)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,35 +12,53 @@ from pydantic import Field
 from sipts import sequences
 from sipts.frozen import Frozen
 from sipts.images.split import FOLDS
-from sipts.kernels import Planes
+from sipts.kernels import Flat, Planes, kernel
 from sipts.methods import moments, texture
-from sipts.methods.sample import Sample
+from sipts.methods.sample import Mask, Sample
 from sipts.metrics import Scores
 from sipts.settings import Settings
 
-ONE = 2**36
+ONE = 2**26
 """A weight of 1 in fixed point."""
+
+RARITY = 1.0
+"""How much less likely, in log odds, an image is to be processed in some way than to be as the clean ones are."""
 
 COST_PENALTY = 0.002
 """The share of its fitness that a sequence gives up for each unit of cost, so that the cheaper of equals wins."""
 
 
 class LinearRule(Frozen):
-    """Integer weights for each attack, the first being the offset, so that scores are exact on every machine."""
+    """For each attack, a discriminant against the clean images and one against each kind of processed copy.
+
+    An image looks attacked only as far as it differs from all of them, so the lowest score counts. Each has an offset
+    and then weights, as integers, so that scores are exact on every machine.
+    """
 
     kind: Literal["linear"] = "linear"
-    weights: tuple[tuple[Annotated[int, Field(gt=-(2**53), lt=2**53)], ...], ...]
+    weights: tuple[tuple[tuple[Annotated[int, Field(gt=-(2**53), lt=2**53)], ...], ...], ...]
 
     @functools.cached_property
-    def _matrix(self) -> NDArray[np.int64]:
+    def _array(self) -> NDArray[np.int64]:
         return np.array(self.weights, np.int64)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._matrix.shape
+        return self._array.shape[::2]
 
     def score(self, features: NDArray[Any]) -> Scores:
-        return (features @ self._matrix[:, 1:].T + self._matrix[:, 0]) / ONE
+        return _lowest(features, self._array) / ONE
+
+
+@kernel
+def _lowest(features: Flat, weights: Flat) -> Flat:
+    out = np.full((len(features), len(weights)), np.iinfo(np.int64).max)
+    for n, attack, head in np.ndindex(len(features), *weights.shape[:2]):
+        row, line, total = features[n], weights[attack, head, 1:], weights[attack, head, 0]
+        for i in range(len(row)):
+            total += np.int64(row[i]) * np.int64(np.int32(line[i]))
+        out[n, attack] = min(out[n, attack], total)
+    return out
 
 
 def original(images: Planes) -> Planes:
@@ -60,19 +78,10 @@ def measure(clean: list[NDArray[np.int64]], attacks: list[NDArray[np.int64]]) ->
     reference = moments.mean_and_covariance(*map(moments.without_each_fold, harmless))
     measures = []
     for attacked in map(moments.unpack, attacks):
-        weights = _discriminant(reference, moments.without_each_fold(attacked))
-        low, low_square = np.mean([moments.score_moments(weights, part) for part in harmless], axis=0)
-        high, high_square = moments.score_moments(weights, attacked)
-        spreads = max(low_square - low**2, 0), max(high_square - high**2, 0)
-        pooled = moments.CLEAN_WEIGHT * spreads[0] + (1 - moments.CLEAN_WEIGHT) * spreads[1]
-        measures.append(
-            {
-                "d_prime": (high - low) / math.sqrt(pooled + 1e-6),
-                "gap": high - low,
-                "clean_spread": math.sqrt(spreads[0]),
-                "attack_spread": math.sqrt(spreads[1]),
-            }
-        )
+        weights = _discriminant(reference, moments.mean_and_covariance(moments.without_each_fold(attacked)))
+        apart = moments.separation(weights, harmless, attacked)
+        spreads = {"clean_spread": apart.clean_spread, "attack_spread": apart.attack_spread}
+        measures.append({"d_prime": apart.gap / math.sqrt(apart.variance), "gap": apart.gap, **spreads})
     return measures
 
 
@@ -85,19 +94,40 @@ def rule_shape(channels: int, attacks: int) -> tuple[int, ...]:
 
 
 def fit(sample: Sample, features: NDArray[Any], settings: Settings) -> tuple[LinearRule, Scores]:
-    def with_and_without_folds(mask: NDArray[np.bool_]) -> moments.Floats:
-        by_fold = moments.unpack(moments.pack(features[mask], sample.folds[mask]))
-        return np.concatenate([moments.without_each_fold(by_fold), by_fold.sum(0, keepdims=True)])
+    def by_fold(images: Mask) -> moments.Floats:
+        return moments.unpack(moments.pack(features[images], sample.folds[images]))
 
-    harmless = [with_and_without_folds(mask) for mask in (sample.clean, sample.processed) if mask.any()]
-    reference = moments.mean_and_covariance(*harmless)
-    attacks = [with_and_without_folds(sample.attacked(a)) for a in range(sample.attacks)]
-    weights = np.stack([_discriminant(reference, attacked) for attacked in attacks], axis=-1)
+    harmless = [_Side.of(by_fold(images)) for images in (sample.clean, *sample.kinds)]
+    attacks = [_Side.of(by_fold(sample.attacked(a))) for a in range(sample.attacks)]
+    weights = np.array([[_log_odds(side, attacked) for side in harmless] for attacked in attacks])
+    weights[:, 1:, :, 0] += RARITY
+    weights[..., 1:] = weights[..., 1:].clip(-31, 31)  # Far beyond any real weight, and within 32 bits.
+    rules = np.rint(weights.transpose(2, 0, 1, 3) * ONE).astype(np.int64, order="C")
     scores = np.empty((len(features), sample.attacks))
     for fold in range(FOLDS):
-        scores[sample.folds == fold] = features[sample.folds == fold] @ weights[fold, 1:] + weights[fold, 0]
-    return LinearRule(weights=np.rint(weights[FOLDS].T * ONE).astype(np.int64).tolist()), scores
+        scores[sample.folds == fold] = _lowest(features[sample.folds == fold], rules[fold]) / ONE
+    return LinearRule(weights=rules[FOLDS].tolist()), scores
 
 
-def _discriminant(reference: tuple[moments.Floats, moments.Floats], attacked: moments.Floats) -> moments.Floats:
-    return moments.discriminant(reference, moments.mean_and_covariance(attacked), texture.ridge(attacked.shape[-1] - 1))
+class _Side(NamedTuple):
+    """One class: its moments by fold, and its distribution without each fold and then with all."""
+
+    moments: moments.Floats
+    distribution: moments.Distribution
+
+    @classmethod
+    def of(cls, by_fold: moments.Floats) -> "_Side":
+        training = np.concatenate([moments.without_each_fold(by_fold), by_fold.sum(0, keepdims=True)])
+        return cls(by_fold, moments.mean_and_covariance(training))
+
+
+def _log_odds(harmless: _Side, attacked: _Side) -> moments.Floats:
+    """The discriminants, scaled to the log odds that their out-of-fold scores imply."""
+    weights = _discriminant(harmless.distribution, attacked.distribution)
+    apart = moments.separation(weights[:FOLDS], [harmless.moments], attacked.moments)
+    weights[:, 0] -= apart.middle
+    return weights * max(apart.gap, 1e-3) / apart.variance
+
+
+def _discriminant(harmless: moments.Distribution, attacked: moments.Distribution) -> moments.Floats:
+    return moments.discriminant(harmless, attacked, texture.ridge(attacked[0].shape[-1]))

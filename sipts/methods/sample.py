@@ -5,7 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from sipts.images.processing import KINDS
+
 Mask = NDArray[np.bool_]
+
+PROCESSED_BUDGET = 2.5
+"""How many times the false-positive budget each kind of harmless processing may use."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,16 @@ class Sample:
     @property
     def harmless(self) -> Mask:
         return self.clean | self.processed
+
+    @property
+    def kinds(self) -> list[Mask]:
+        """The copies made by each kind of processing, if there are any."""
+        masks = (self.processed & (self.positions % len(KINDS) == kind) for kind in range(len(KINDS)))
+        return [mask for mask in masks if mask.any()]
+
+    def harmless_budget(self, fpr: float) -> float:
+        """The share of the clean images and copies, taken together, that may be flagged."""
+        return min(fpr * (1 + (PROCESSED_BUDGET - 1) * self.processed.sum() / self.harmless.sum()), 0.5)
 
     def attacked(self, attack: int) -> Mask:
         return self.sets == attack + 1

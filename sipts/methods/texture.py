@@ -8,6 +8,9 @@ gives two kinds of statistic, both per pixel, so that they compare across image 
   floor, which a dense attack raises, and their ratios tell even noise from patchy natural detail.
 - **Tails.** The share of values beyond ± each threshold, which catches an attack on a few pixels. The three
   differences between channels are pooled.
+
+One more number is the roughness of the image's own histogram. A change of brightness leaves gaps and spikes in it,
+which tell its rounding errors from an attack's noise.
 """
 
 from typing import Any
@@ -17,6 +20,9 @@ from numpy.typing import NDArray
 
 from sipts.kernels import Flat, Planes, kernel
 from sipts.lanes import dot16
+from sipts.methods.histograms import TABLES, count_values
+
+f32 = np.float32
 
 SMOOTH, SLOPE, CURVE = (1, 2, 1), (1, 0, -1), (1, -2, 1)
 CAPS = (1, 4, 16)
@@ -31,25 +37,68 @@ TAIL_FLOOR = 2e-4
 SCALE = 1024
 
 
+@kernel
 def texture(images: Planes, filtered: Planes) -> NDArray[np.int16]:
-    """Logarithms of the statistics, in fixed point so that sums over images are exact in any order."""
+    """Logarithms of the statistics, in fixed point so that sums over images are exact in any order.
+
+    A row holds each view's bands, then green's tails, then those of the colour views, then the roughness.
+    """
     height, width = images.shape[2:]
-    sums = _sums(images, filtered)
-    bands = sums[..., :BANDS] / max((height - 2) * (width - 2), 1) + FLOOR
-    tails = sums[..., BANDS:] / (height * width) + TAIL_FLOOR
-    colour_tails = [tails[:, 1] + tails[:, 2] + tails[:, 3]] if images.shape[1] == 3 else []
-    means = np.concatenate([bands.reshape(len(images), -1), tails[:, 0], *colour_tails], axis=1)
-    return np.rint(np.log(means) * SCALE).astype(np.int16)
+    per_pattern, per_pixel = 1 / max((height - 2) * (width - 2), 1), 1 / (height * width)
+    sums, roughness = _sums(images, filtered), _roughness(images)
+    views = sums.shape[1]
+    means = np.zeros((len(images), views * BANDS + min(views, 2) * 2 * len(TAILS) + 1), f32)
+    for n in range(len(images)):
+        for v in range(views):
+            tails = views * BANDS + min(v, 1) * 2 * len(TAILS)
+            for i in range(BANDS):
+                means[n, np.uint64(v * BANDS + i)] = sums[n, v, i] * per_pattern + FLOOR[i]
+            for i in range(2 * len(TAILS)):
+                means[n, np.uint64(tails + i)] += sums[n, v, BANDS + i] * per_pixel + TAIL_FLOOR
+        means[n, -1] = roughness[n]
+    return _logarithms(means.reshape(-1)).reshape(means.shape)
+
+
+@kernel
+def _logarithms(values: Flat) -> Flat:
+    """SCALE · ln(x), by a series on the mantissa. Unlike `log`, it vectorises and is the same on every system."""
+    out, bits = np.empty(len(values), np.int16), values.view(np.int32)
+    for i in range(len(values)):
+        mantissa = np.int32(bits[i] & 0x7FFFFF | 0x3F800000).view(f32)
+        t = (mantissa - f32(1)) / (mantissa + f32(1))
+        series = t * (f32(2) + t * t * (f32(2 / 3) + t * t * (f32(2 / 5) + t * t * f32(2 / 7))))
+        log = series + f32(np.int32((bits[i] >> 23) - 127)) * f32(np.log(2))
+        out[i] = np.int32(np.rint(log * f32(SCALE)))
+    return out
 
 
 def count(channels: int) -> int:
-    return PER_VIEW if channels == 1 else 2 * (PER_VIEW + BANDS)
+    return 1 + (PER_VIEW if channels == 1 else 2 * (PER_VIEW + BANDS))
 
 
 def ridge(size: int) -> NDArray[np.float64]:
     """The variance that a rule should add to each of `size` features. Tails count rare events, so they are noisy."""
     bands = BANDS if size == count(1) else 4 * BANDS
     return np.where(np.arange(size) < bands, 3e-5, 0.05) * SCALE**2
+
+
+@kernel
+def _roughness(images: Planes) -> Flat:
+    """The mean squared second difference of green's histogram, over what chance alone would give."""
+    out, tables = np.empty(len(images)), np.empty((TABLES, 256), np.uint32)
+    counts = np.empty(256, f32)
+    for n in range(len(images)):
+        tables[:] = 0
+        count_values(images[n, images.shape[1] // 2].reshape(-1), tables)
+        for i in range(256):
+            counts[i] = np.int32(tables[0, i] + tables[1, i] + tables[2, i] + tables[3, i])
+        total = np.int32(64)
+        for i in range(252):  # Levels 0 and 255 are left out: they collect whatever was clipped.
+            sides, twice = counts[i + 1] + counts[i + 3], counts[i + 2] + counts[i + 2]
+            ratio = (sides - twice) * (sides - twice) / (sides + twice + twice + f32(1))
+            total = np.int32(total + np.int32(min(ratio, f32(1e5)) * f32(16)))
+        out[n] = total / (252 * 16)
+    return out
 
 
 @kernel
