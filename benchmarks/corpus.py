@@ -1,5 +1,6 @@
 """The reference corpus and its rivals, read from a folder that the caller names."""
 
+import functools
 import importlib.util
 import zipfile
 import zlib
@@ -30,6 +31,7 @@ class Labelled:
         return self.pixels[self.folds == fold]
 
 
+@functools.cache
 def read(shared: Path, data: str, name: str) -> Labelled:
     """Folds follow the file name, which is the original's index, so attacks on one original share a fold."""
     with zipfile.ZipFile(shared / "corpus" / data / f"{name}.zip") as archive:

@@ -112,7 +112,7 @@ def fit(sample: Sample, features: NDArray[Any], settings: Settings) -> tuple[Lin
 class _Side(NamedTuple):
     """One class: its moments by fold, and its distribution without each fold and then with all."""
 
-    moments: moments.Floats
+    by_fold: moments.Floats
     distribution: moments.Distribution
 
     @classmethod
@@ -124,7 +124,7 @@ class _Side(NamedTuple):
 def _log_odds(harmless: _Side, attacked: _Side) -> moments.Floats:
     """The discriminants, scaled to the log odds that their out-of-fold scores imply."""
     weights = _discriminant(harmless.distribution, attacked.distribution)
-    apart = moments.separation(weights[:FOLDS], [harmless.moments], attacked.moments)
+    apart = moments.separation(weights[:FOLDS], [harmless.by_fold], attacked.by_fold)
     weights[:, 0] -= apart.middle
     return weights * max(apart.gap, 1e-3) / apart.variance
 
