@@ -1,0 +1,91 @@
+"""The routes."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import PlainTextResponse
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+
+from sipts.detector.model import Verdict
+from sipts_service import openapi
+from sipts_service.following import Follower, Served
+from sipts_service.judging import Judging
+from sipts_service.metrics import Metrics
+from sipts_service.middleware import OPEN_PATH, Access, Gate, Timer
+from sipts_service.monitor import Monitor
+from sipts_service.replies import refusal, reply
+from sipts_service.uploads import Reader, Upload, source_of
+
+
+def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, access: Access) -> FastAPI:
+    reader, judging = Reader(), Judging()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with monitor.running(), follower.running(), closing(judging):
+            yield
+
+    app = FastAPIOffline(
+        title="sipts",
+        summary="Tells adversarial images from clean ones.",
+        version="1",
+        lifespan=lifespan,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},  # Otherwise the page sends its address to swagger.io.
+        exception_handlers={HTTPException: _refused, Exception: _failed},
+    )
+    app.add_middleware(Gate, access)
+    app.add_middleware(Timer, metrics)
+
+    def record(served: Served, uploads: Sequence[Upload], verdicts: Sequence[Verdict]) -> None:
+        for upload, verdict in zip(uploads, verdicts, strict=True):
+            metrics.images[verdict.adversarial].inc()
+            if verdict.adversarial:
+                metrics.attacks.labels(verdict.attack).inc()
+                monitor.record(served, verdict, upload.data)
+
+    @app.post("/v1/detect", **openapi.DETECT)
+    async def detect(request: Request) -> Response:
+        """Judge the image whose bytes are the body, whatever the Content-Type."""
+        async with reader.image(request) as upload:
+            served = follower.served
+            verdict = await judging.one(served.model, upload)
+            record(served, [upload], [verdict])
+        return reply(_status([verdict]), verdict.as_json(), served.headers)
+
+    @app.post("/v1/detect/batch", **openapi.DETECT_BATCH)
+    async def detect_batch(request: Request) -> Response:
+        """Judge each part of a form as an image, named by its file name."""
+        async with reader.batch(request) as uploads:
+            served = follower.served
+            verdicts = await judging.many(served.model, uploads)
+            record(served, uploads, verdicts)
+        return reply(_status(verdicts), {"verdicts": [verdict.as_json() for verdict in verdicts]}, served.headers)
+
+    @app.get(OPEN_PATH)
+    async def health() -> Response:
+        """Answers whenever images can be judged, with or without the database. It needs no token."""
+        return reply(200, {"status": "ok"})
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def prometheus_metrics() -> Response:
+        """Counts and timings in Prometheus's text format."""
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    app.openapi()["components"]["securitySchemes"] = openapi.SECURITY_SCHEMES
+    return app
+
+
+def _status(verdicts: Sequence[Verdict]) -> int:
+    return 422 if any(verdict.adversarial is None for verdict in verdicts) else 200
+
+
+async def _refused(request: Request, error: HTTPException) -> Response:
+    return refusal(error.status_code, error.detail, source_of(request), error.headers)
+
+
+async def _failed(request: Request, error: Exception) -> Response:
+    return refusal(500, "detection failed; the service's log says why", source_of(request))

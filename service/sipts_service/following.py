@@ -1,0 +1,76 @@
+"""The SIPTS being served, replaced when its name or alias moves."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import quote
+
+from sipts.detector.model import Sipts
+from sipts_service.judging import warm
+from sipts_service.metrics import Metrics
+
+POLL_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Served:
+    model: Sipts
+    name: str
+    """A published name, or the name of a file, which has no version."""
+    version: int | None = None
+
+    @property
+    def label(self) -> str:
+        name = self.name.encode(errors="replace").decode()  # A file's name need not be valid UTF-8.
+        return name if self.version is None else f"{name}:{self.version}"
+
+    @cached_property
+    def headers(self) -> dict[str, str]:
+        return {"SIPTS-Model": quote(self.label, safe=":")}
+
+
+Successor = Callable[[Served], Served | None]
+"""Given what is being served, what should be served instead, if anything."""
+
+
+class Follower:
+    """A request reads `served` once, so its verdicts, header and events all come from one SIPTS."""
+
+    def __init__(self, first: Served, successor: Successor | None, metrics: Metrics) -> None:
+        self._successor, self._metrics = successor, metrics
+        self._stopping = threading.Event()
+        self._serve(first)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        if self._successor:
+            # A daemon, and never joined: it may be waiting on a database that will not answer.
+            threading.Thread(target=self._follow, args=[self._successor], name="sipts-follow", daemon=True).start()
+        try:
+            yield
+        finally:
+            self._stopping.set()
+
+    def _follow(self, successor: Successor) -> None:
+        failing = False
+        while not self._stopping.wait(POLL_SECONDS):
+            try:
+                if moved := successor(self.served):
+                    self._serve(moved)
+                    log.info("Now serving %r.", moved.label)
+                failing = False
+            except Exception as error:  # Whatever went wrong, the last SIPTS is better than none.
+                self._metrics.refresh_failures.inc()
+                if not failing:
+                    log.warning("Still serving %r, as looking for its successor failed: %r", self.served.label, error)
+                failing = True
+
+    def _serve(self, served: Served) -> None:
+        warm(served.model)
+        self.served = served
+        self._metrics.model.info({"model": served.label})

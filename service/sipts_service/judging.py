@@ -1,0 +1,103 @@
+"""From uploads to verdicts: small images together on the event loop, and all else on threads."""
+
+import asyncio
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from sipts.detector.model import Sipts, Verdict
+from sipts.images.batch import BATCH_BYTES, Batch, Pixels, Unreadable
+from sipts.images.decoding import decode
+from sipts.images.limits import MAX_PIXELS
+from sipts_service import limits
+from sipts_service.sizes import declared_size
+from sipts_service.uploads import Upload
+
+_Waiting = tuple[Upload, asyncio.Future[Verdict]]
+
+
+class Judging:
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(limits.JUDGING_THREADS, "sipts-judge")
+        self._waiting: dict[int, list[_Waiting]] = {}
+
+    async def one(self, model: Sipts, upload: Upload) -> Verdict:
+        """Small images that arrive in one round of the event loop share a batch. None waits for company."""
+        if not _is_small(upload.data):
+            return (await self.many(model, [upload]))[0]
+        loop = asyncio.get_running_loop()
+        if id(model) not in self._waiting:
+            self._waiting[id(model)] = []
+            loop.call_soon(self._judge_waiting, model)
+        verdict: asyncio.Future[Verdict] = loop.create_future()
+        self._waiting[id(model)].append((upload, verdict))
+        return await verdict
+
+    async def many(self, model: Sipts, uploads: Sequence[Upload]) -> list[Verdict]:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, judge, model, uploads)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+    def _judge_waiting(self, model: Sipts) -> None:
+        waiting = [(upload, future) for upload, future in self._waiting.pop(id(model)) if not future.cancelled()]
+        try:
+            verdicts = judge(model, [upload for upload, _ in waiting])
+        except Exception as error:
+            for _, future in waiting:
+                future.set_exception(error)
+        else:
+            for (_, future), verdict in zip(waiting, verdicts, strict=True):
+                future.set_result(verdict)
+
+
+def judge(model: Sipts, uploads: Sequence[Upload]) -> list[Verdict]:
+    """A verdict for each, in order. Images of one shape are judged together, a few megabytes of pixels at a time."""
+    verdicts: dict[int, Verdict] = {}
+    by_shape: dict[tuple[int, ...], dict[int, Pixels]] = defaultdict(dict)
+    held = 0
+    for n, upload in enumerate(uploads):
+        image = _refusal(model, upload) or decode(upload.data, upload.source)
+        if isinstance(image, Unreadable):
+            verdicts[n] = Verdict(image.source, None, error=image.error)
+        else:
+            by_shape[image.pixels.shape][n] = image.pixels
+            held += image.pixels.size
+        if held > BATCH_BYTES or n == len(uploads) - 1:
+            for alike in by_shape.values():
+                batch = Batch(np.concatenate(list(alike.values())), [uploads[row].source for row in alike])
+                verdicts.update(zip(alike, model.detect(batch), strict=True))
+            by_shape.clear()
+            held = 0
+    return [verdicts[n] for n in range(len(uploads))]
+
+
+def warm(model: Sipts) -> None:
+    """Compile or load every kernel that a request could need, whichever set it draws and whatever its verdict."""
+    for pixels in _samples(model):
+        model.judge.logits(pixels)
+        model.detect(Batch(pixels, [""] * len(pixels)))
+
+
+def _samples(model: Sipts) -> Iterator[Pixels]:
+    # NumPy lays out one image unlike several, and Numba compiles a kernel for each layout.
+    for count in 1, 2:
+        shape = count, model.short_side[0], model.long_side[0], model.channels
+        yield np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+
+def _is_small(data: bytes) -> bool:
+    size = declared_size(data) if len(data) <= limits.SMALL_BODY_BYTES else None
+    return size is not None and math.prod(size) <= limits.SMALL_IMAGE_PIXELS
+
+
+def _refusal(model: Sipts, upload: Upload) -> Unreadable | None:
+    """The library's answer to a large image of the wrong size, without the memory that decoding it would take."""
+    width, height = declared_size(upload.data) or (0, 0)
+    if not BATCH_BYTES < width * height <= MAX_PIXELS:
+        return None
+    outline = Batch(np.broadcast_to(np.uint8(0), (1, height, width, model.channels)), [upload.source])
+    return next((item for item in model.judge.suitable([outline]) if isinstance(item, Unreadable)), None)

@@ -1,0 +1,33 @@
+"""What the service needs of the store: the SIPTS to serve, and somewhere to put events."""
+
+import functools
+from pathlib import Path
+
+from sipts.detector.model import load
+from sipts_service.following import Served, Successor
+from sipts_service.monitor import Writer
+from sipts_store import open_store
+from sipts_store.models import REFERENCE, Published
+
+
+def find(reference: str) -> tuple[Served, Successor | None]:
+    """What MODEL means now, and how to learn that it has moved, if it can. A file needs no database."""
+    parts = REFERENCE.fullmatch(reference)
+    if not parts or Path(reference).is_file():
+        return Served(load(reference), Path(reference).name), None
+    models = open_store().models
+
+    def fetch(published: Published) -> Served:
+        return Served(models.load(published), published.name, published.version)
+
+    def successor(served: Served) -> Served | None:
+        published = models.find(reference)
+        return None if published.version == served.version else fetch(published)
+
+    return fetch(models.find(reference)), None if parts["version"] else successor
+
+
+def event_writer() -> Writer:
+    """It opens the database on first use, and keeps trying until that works."""
+    store = functools.cache(open_store)
+    return lambda events: store().events.add(events)

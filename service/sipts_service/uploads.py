@@ -1,0 +1,120 @@
+"""Reading images out of requests, with every limit enforced as the bytes arrive."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+
+from sipts_service import limits
+
+DEFAULT_SOURCE = "request"
+
+
+class Upload(NamedTuple):
+    source: str
+    data: bytes
+
+
+class Reader:
+    """Large bodies take turns. A turn lasts as long as the `with` block, since the bytes do."""
+
+    def __init__(self) -> None:
+        self._turns = asyncio.Semaphore(limits.LARGE_BODIES)
+
+    @asynccontextmanager
+    async def image(self, request: Request) -> AsyncIterator[Upload]:
+        chunks: list[bytes] = []
+        async with AsyncExitStack() as turn:
+            await self._read(request, chunks.append, turn)
+            upload = Upload(source_of(request), b"".join(chunks))
+            chunks.clear()
+            yield upload
+
+    @asynccontextmanager
+    async def batch(self, request: Request) -> AsyncIterator[list[Upload]]:
+        async with AsyncExitStack() as turn:
+            try:
+                form = _Form(request.headers.get("content-type", ""))
+                await self._read(request, form.parser.write, turn)
+            except FormParserError as error:
+                raise HTTPException(400, "the body is not valid multipart/form-data") from error
+            if not form.complete or not form.uploads:
+                raise HTTPException(400, "the form holds no images, or is cut short")
+            yield form.uploads
+
+    async def _read(self, request: Request, take: Callable[[bytes], object], turn: AsyncExitStack) -> None:
+        # A chunked body may be of any length. The server holds any other to the length that it declares.
+        chunked = "transfer-encoding" in request.headers
+        declared = int(request.headers.get("content-length", 0))
+        _check_length(declared)
+        if chunked or declared > limits.SMALL_BODY_BYTES:
+            await turn.enter_async_context(self._turns)
+        length = 0
+        try:
+            async with asyncio.timeout(limits.UPLOAD_SECONDS):
+                async for chunk in request.stream():
+                    _check_length(length := length + len(chunk))
+                    take(chunk)
+        except TimeoutError as error:
+            raise HTTPException(408, f"the body did not arrive within {limits.UPLOAD_SECONDS} s") from error
+        except ClientDisconnect as error:
+            raise HTTPException(400, "the body is cut short") from error
+
+
+def source_of(request: Request) -> str:
+    named = request.query_params.get("source") if request.scope["query_string"] else None
+    return (named or DEFAULT_SOURCE)[: limits.MAX_SOURCE_LENGTH]
+
+
+def _check_length(length: int) -> None:
+    if length > limits.MAX_BODY_BYTES:
+        raise HTTPException(413, f"the body is larger than the limit of {limits.MAX_BODY_BYTES >> 20} MiB")
+
+
+class _Form:
+    """Every part of a form as an image. Starlette's reader would spool them to disk, and accept a form cut short."""
+
+    def __init__(self, content_type: str) -> None:
+        kind, options = parse_options_header(content_type)
+        if kind.lower() != b"multipart/form-data" or not options.get(b"boundary"):
+            raise HTTPException(415, "send a batch as multipart/form-data, with an image a part")
+        self.uploads: list[Upload] = []
+        self.complete = False
+        self._filename = b""
+        self._header, self._value, self._data = bytearray(), bytearray(), bytearray()
+        self.parser = MultipartParser(
+            options[b"boundary"],
+            {
+                "on_part_begin": self._begin_part,
+                "on_header_field": lambda data, start, end: self._header.extend(data[start:end]),
+                "on_header_value": lambda data, start, end: self._value.extend(data[start:end]),
+                "on_header_end": self._end_header,
+                "on_part_data": lambda data, start, end: self._data.extend(data[start:end]),
+                "on_part_end": self._end_part,
+                "on_end": self._end,
+            },
+        )
+
+    def _begin_part(self) -> None:
+        if len(self.uploads) == limits.MAX_BATCH_IMAGES:
+            raise HTTPException(413, f"the batch holds more than the limit of {limits.MAX_BATCH_IMAGES} images")
+        self._filename = b""
+
+    def _end_header(self) -> None:
+        if self._header.lower() == b"content-disposition":
+            self._filename = parse_options_header(bytes(self._value))[1].get(b"filename", b"")
+        self._header.clear()
+        self._value.clear()
+
+    def _end_part(self) -> None:
+        source = self._filename.decode(errors="replace")[: limits.MAX_SOURCE_LENGTH] or f"[{len(self.uploads)}]"
+        self.uploads.append(Upload(source, bytes(self._data)))
+        self._data.clear()
+
+    def _end(self) -> None:
+        self.complete = True

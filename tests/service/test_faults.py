@@ -1,0 +1,77 @@
+"""Faults and bounds that cannot be brought about from outside, with the app in this process."""
+
+import asyncio
+import threading
+
+import httpx
+import pytest
+
+from sipts_service import judging, limits
+from sipts_service.app import make_app
+from sipts_service.following import Follower, Served
+from sipts_service.metrics import Metrics
+from sipts_service.middleware import Access
+from sipts_service.monitor import Monitor
+
+
+@pytest.fixture
+def post(model):
+    """Sends each body at once, and returns the responses."""
+    metrics = Metrics()
+    app = make_app(Follower(Served(model, "digits"), None, metrics), Monitor(len, metrics), metrics, Access())
+
+    async def send(bodies):
+        transport = httpx.ASGITransport(app, raise_app_exceptions=False)
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+            return await asyncio.gather(*(client.post("/v1/detect", content=body) for body in bodies))
+
+    return lambda *bodies: asyncio.run(send(bodies))
+
+
+def test_a_failure_in_detection_never_passes_as_clean(post, clean, monkeypatch):
+    monkeypatch.setattr(judging, "judge", lambda model, uploads: 1 / 0)
+    answers = [(r.status_code, r.json()["adversarial"]) for r in post(clean[0], clean[1], b"not small")]
+    assert answers == [(500, None)] * 3
+
+
+def test_small_images_share_a_batch_and_large_ones_leave_the_loop(post, clean, monkeypatch):
+    calls, judge = [], judging.judge
+
+    def spy(model, uploads):
+        calls.append((len(uploads), threading.current_thread() is threading.main_thread()))
+        return judge(model, uploads)
+
+    monkeypatch.setattr(judging, "judge", spy)
+    assert all(r.is_success for r in post(*clean[:5], clean[0] + bytes(limits.SMALL_BODY_BYTES)))
+    assert sorted(calls) == [(1, False), (5, True)]
+
+
+def test_large_bodies_take_turns_and_stalled_ones_lose_theirs(post, clean, monkeypatch):
+    monkeypatch.setattr(limits, "UPLOAD_SECONDS", 0.05)
+    reading, counts = set(), []
+
+    async def stalled(n):
+        reading.add(n)
+        counts.append(len(reading))
+        try:
+            yield b"start"
+            await asyncio.Event().wait()
+        finally:
+            reading.remove(n)
+
+    responses = post(*map(stalled, range(3 * limits.LARGE_BODIES)), clean[0])
+    assert [r.status_code for r in responses] == [408] * 3 * limits.LARGE_BODIES + [200]
+    assert max(counts) == limits.LARGE_BODIES
+
+
+@pytest.mark.parametrize(("limit", "value"), [("WAITING_EVENTS", 3), ("WAITING_EVENT_BYTES", 35)])
+def test_the_backlog_of_events_is_bounded(model, attacked, monkeypatch, limit, value):
+    monkeypatch.setattr(limits, limit, value)
+    metrics, stored = Metrics(), []
+    monitor = Monitor(stored.extend, metrics)
+    (verdict,) = judging.judge(model, [judging.Upload("", attacked[0])])
+    for _ in range(5):
+        monitor.record(Served(model, "digits"), verdict, bytes(10))
+    with monitor.running():
+        assert metrics.registry.get_sample_value("sipts_events_lost_total", {"cause": "backlog"}) == 2
+    assert len(stored) == 3
