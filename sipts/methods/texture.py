@@ -1,11 +1,13 @@
-"""The features of the `residual` method: what a residual's texture looks like, in about a hundred numbers.
+"""The features of the `residual` method: what a residual's texture looks like, in about 120 numbers.
 
 The residual is viewed as green and as the three differences between channels, or as its one grey plane. Each view
-gives two kinds of statistic, both per pixel, so that they compare across image sizes:
+gives statistics that are all per pixel, so that they compare across image sizes:
 
 - **Capped band means.** Nine 3×3 patterns split the view by direction and frequency; a pattern and its transpose
   are pooled. Each band's magnitude is averaged under three caps. The low caps ignore edges and measure the noise
   floor, which a dense attack raises, and their ratios tell even noise from patchy natural detail.
+- **Quiet band means.** The same bands, summed over the colour views, count only where their total is under each of
+  three gates. An attack leaves few quiet places, and changes what is left in them.
 - **Tails.** The share of values beyond ± each threshold, which catches an attack on a few pixels. The three
   differences between channels are pooled.
 
@@ -23,6 +25,7 @@ from sipts.lanes import dot16
 from sipts.methods.histograms import TABLES, count_values
 
 f32 = np.float32
+Triple = tuple[Any, Any, Any]
 
 SMOOTH, SLOPE, CURVE = (1, 2, 1), (1, 0, -1), (1, -2, 1)
 CAPS = (1, 4, 16)
@@ -31,8 +34,11 @@ BANDS = 6 * len(CAPS)
 PER_VIEW = BANDS + 2 * len(TAILS)
 BAND_OF = ((0, 1, 2), (1, 3, 4), (2, 4, 5))  # by the pattern down, then across: smooth, slope, curve
 UNIT = (6, 3, 6, 2, 3, 6)  # each band's response to noise of one grey level
+GATES = (80, 126, 260)  # for each view: 1.5, 2.3 and 4.8 grey levels in every pattern
+QUIET = 6 * len(GATES)
 CHUNK = 640  # so many values under the highest cap fit a 16-bit sum
 FLOOR = np.array([0.2 * UNIT[band] * np.sum(np.equal(BAND_OF, band)) for band in range(6) for _ in CAPS])
+QUIET_FLOOR = FLOOR[:: len(CAPS)] / 15
 TAIL_FLOOR = 2e-4
 SCALE = 1024
 
@@ -41,20 +47,23 @@ SCALE = 1024
 def texture(images: Planes, filtered: Planes) -> NDArray[np.int16]:
     """Logarithms of the statistics, in fixed point so that sums over images are exact in any order.
 
-    A row holds each view's bands, then green's tails, then those of the colour views, then the roughness.
+    A row holds each view's bands, the quiet bands, green's tails, those of the colour views, and the roughness.
     """
     height, width = images.shape[2:]
     per_pattern, per_pixel = 1 / max((height - 2) * (width - 2), 1), 1 / (height * width)
-    sums, roughness = _sums(images, filtered), _roughness(images)
+    (sums, quiet), roughness = _sums(images, filtered), _roughness(images)
     views = sums.shape[1]
-    means = np.zeros((len(images), views * BANDS + min(views, 2) * 2 * len(TAILS) + 1), f32)
+    per_view = per_pattern / max(views - 1, 1)
+    means = np.zeros((len(images), views * BANDS + QUIET + min(views, 2) * 2 * len(TAILS) + 1), f32)
     for n in range(len(images)):
         for v in range(views):
-            tails = views * BANDS + min(v, 1) * 2 * len(TAILS)
+            tails = views * BANDS + QUIET + min(v, 1) * 2 * len(TAILS)
             for i in range(BANDS):
                 means[n, np.uint64(v * BANDS + i)] = sums[n, v, i] * per_pattern + FLOOR[i]
             for i in range(2 * len(TAILS)):
                 means[n, np.uint64(tails + i)] += sums[n, v, BANDS + i] * per_pixel + TAIL_FLOOR
+        for i in range(QUIET):
+            means[n, np.uint64(views * BANDS + i)] = quiet[n, i] * per_view + QUIET_FLOOR[i % 6]
         means[n, -1] = roughness[n]
     return _logarithms(means.reshape(-1)).reshape(means.shape)
 
@@ -73,12 +82,12 @@ def _logarithms(values: Flat) -> Flat:
 
 
 def count(channels: int) -> int:
-    return 1 + (PER_VIEW if channels == 1 else 2 * (PER_VIEW + BANDS))
+    return 1 + QUIET + (PER_VIEW if channels == 1 else 2 * (PER_VIEW + BANDS))
 
 
 def ridge(size: int) -> NDArray[np.float64]:
     """The variance that a rule should add to each of `size` features. Tails count rare events, so they are noisy."""
-    bands = BANDS if size == count(1) else 4 * BANDS
+    bands = QUIET + (BANDS if size == count(1) else 4 * BANDS)
     return np.where(np.arange(size) < bands, 3e-5, 0.05) * SCALE**2
 
 
@@ -102,17 +111,18 @@ def _roughness(images: Planes) -> Flat:
 
 
 @kernel
-def _sums(images: Planes, filtered: Planes) -> Flat:
+def _sums(images: Planes, filtered: Planes) -> tuple[Flat, Flat]:
     """Works down each flat plane in strips of whole rows, two of which overlap the next strip."""
     count, channels, height, width = images.shape
     before, after = images.reshape(count, channels, -1), filtered.reshape(count, channels, -1)
     rows = min(max(4096 // width, 8), height)
     room = (rows + 2) * width + 128
     residual, view = np.zeros((channels, room), np.int16), np.zeros(room, np.int16)
-    down = np.zeros((3, room), np.int16)
+    down, pooled = np.zeros((3, room), np.int16), np.zeros((6, room), np.int16)
     inside = np.zeros(room, np.int16)  # all bits set where a 3×3 pattern stays within its rows and the strip
     masked = -1
     sums = np.zeros((count, 4 if channels == 3 else 1, PER_VIEW), np.int64)
+    quiet = np.zeros((count, QUIET), np.int64)
     for n in range(count):
         for top in range(0, height, rows):
             start, size = top * width, (min(top + rows + 2, height) - top) * width
@@ -123,13 +133,17 @@ def _sums(images: Planes, filtered: Planes) -> Flat:
                     inside[i] = -(i < patterns and i % width < width - 2)
             for c in range(channels):
                 _subtract(before[n, c, start : start + size], after[n, c, start:], residual[c])
+            padded = -(-patterns // 64) * 64
             for v in range(sums.shape[1]):
+                if v <= 1:
+                    pooled[:, :padded] = 0
                 if v:
                     _subtract(residual[v - 1, :size], residual[v % 3], view)
                 values = view if v else residual[channels // 2]
                 _count_tails(values[: min(rows * width, size)], sums[n, v, BANDS:])
-                _sum_bands(values, width, -(-patterns // 64) * 64, inside, down, sums[n, v])
-    return sums
+                _sum_bands(values, width, padded, inside, down, pooled, sums[n, v])
+            _sum_quiet(pooled, padded, channels, down[0], quiet[n])
+    return sums, quiet
 
 
 @kernel
@@ -153,33 +167,58 @@ def _count_tails(values: Flat, out: Flat) -> None:
 
 
 @kernel
-def _add_capped(sums: tuple[Any, Any, Any], response: Any, inside: Any, unit: int) -> tuple[Any, Any, Any]:
-    size = np.int16(abs(response) & inside)
-    return (
-        np.uint16(sums[0] + min(size, np.int16(unit * CAPS[0]))),
-        np.uint16(sums[1] + min(size, np.int16(unit * CAPS[1]))),
-        np.uint16(sums[2] + min(size, np.int16(unit * CAPS[2]))),
-    )
+def _add_capped(sums: Triple, response: Any, inside: Any, unit: int) -> tuple[Triple, Any]:
+    """The sums under each cap with this response added, and its magnitude under the highest."""
+    size = min(np.int16(abs(response) & inside), np.int16(unit * CAPS[2]))
+    low, middle = min(size, np.int16(unit * CAPS[0])), min(size, np.int16(unit * CAPS[1]))
+    return (np.uint16(sums[0] + low), np.uint16(sums[1] + middle), np.uint16(sums[2] + size)), size
 
 
 @kernel
-def _sum_bands(values: Flat, width: int, size: int, inside: Flat, down: Flat, out: Flat) -> None:
+def _sum_bands(values: Flat, width: int, size: int, inside: Flat, down: Flat, pooled: Flat, out: Flat) -> None:
+    """Adds each band's capped sums to `out`, and its magnitudes to `pooled`."""
     top, middle, bottom = values, values[width:], values[2 * width :]
     for i in range(size + 32):
         column = top[i], middle[i], bottom[i]
         down[0, i], down[1, i], down[2, i] = dot16(SMOOTH, column), dot16(SLOPE, column), dot16(CURVE, column)
     for pattern in range(3):
-        bands = BAND_OF[pattern]
-        units = UNIT[bands[0]], UNIT[bands[1]], UNIT[bands[2]]
+        a, b, c = BAND_OF[pattern]
+        units = UNIT[a], UNIT[b], UNIT[c]
         for start in range(0, size, CHUNK):
             line, mask = down[pattern, start:], inside[start:]
+            smooths, slopes, curves = pooled[a, start:], pooled[b, start:], pooled[c, start:]
             smooth = slope = curve = (np.uint16(0), np.uint16(0), np.uint16(0))
             for i in range(min(CHUNK, size - start)):
                 row = line[i], line[i + 1], line[i + 2]
-                smooth = _add_capped(smooth, dot16(SMOOTH, row), mask[i], units[0])
-                slope = _add_capped(slope, dot16(SLOPE, row), mask[i], units[1])
-                curve = _add_capped(curve, dot16(CURVE, row), mask[i], units[2])
+                smooth, first = _add_capped(smooth, dot16(SMOOTH, row), mask[i], units[0])
+                slope, second = _add_capped(slope, dot16(SLOPE, row), mask[i], units[1])
+                curve, third = _add_capped(curve, dot16(CURVE, row), mask[i], units[2])
+                smooths[i] += first
+                slopes[i] += second
+                curves[i] += third
             for k in range(3):
-                out[3 * bands[0] + k] += smooth[k]
-                out[3 * bands[1] + k] += slope[k]
-                out[3 * bands[2] + k] += curve[k]
+                out[3 * a + k] += smooth[k]
+                out[3 * b + k] += slope[k]
+                out[3 * c + k] += curve[k]
+
+
+@kernel
+def _sum_quiet(pooled: Flat, size: int, views: int, activity: Flat, out: Flat) -> None:
+    """Activity is the bands' total in sixths of their units. Bands count up to 255, so 256 fit a 16-bit sum."""
+    for i in range(size):
+        bands = pooled[0, i], pooled[1, i], pooled[2, i], pooled[3, i], pooled[4, i], pooled[5, i]
+        activity[i] = dot16((1, 2, 1, 3, 2, 1), bands)
+    gates = np.int16(GATES[0] * views), np.int16(GATES[1] * views), np.int16(GATES[2] * views)
+    for start in range(0, size, 256):
+        busy = activity[start : min(start + 256, size)]
+        for band in range(6):
+            values = pooled[band, start:]
+            low = middle = high = np.uint16(0)
+            for i in range(len(busy)):
+                value = min(values[i], np.int16(255))
+                low = np.uint16(dot16((1, value), (low, busy[i] < gates[0])))
+                middle = np.uint16(dot16((1, value), (middle, busy[i] < gates[1])))
+                high = np.uint16(dot16((1, value), (high, busy[i] < gates[2])))
+            out[band] += low
+            out[band + 6] += middle
+            out[band + 12] += high
