@@ -107,9 +107,7 @@ class Jobs:
 
     def counts(self) -> dict[State, int]:
         with self._db.read() as connection:
-            return {
-                state: n for state, n in connection.execute(select(jobs.c.state, func.count()).group_by(jobs.c.state))
-            }
+            return dict(connection.execute(select(jobs.c.state, func.count()).group_by(jobs.c.state)).all())
 
     def plan(self, id: int) -> Plan:
         with self._db.read() as connection:

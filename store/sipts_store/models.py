@@ -45,7 +45,7 @@ class AliasMove:
 def check_name(name: str, of: str = "a model") -> None:
     if not re.fullmatch(NAME, name):
         raise SiptsError(
-            f"{name!r:.120} cannot name {of}: start with a letter or digit, and use up to 100 of those, '.', '_' and '-'."
+            f"{name!r:.120} cannot name {of}: use up to 100 letters and digits, with '.', '_' or '-' among them."
         )
 
 

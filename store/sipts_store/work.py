@@ -28,7 +28,7 @@ class Work:
         self._db = db
 
     def record(self, lease: Lease, generation: Generation, known: Mapping[str, Mapping[str, Outcome]]) -> None:
-        """Store a generation, unless it is there already. `known` has the outcomes of all its populations hold."""
+        """Store a generation, unless it is there already. `known` has the outcomes so far, its own included."""
         key = {"job_id": lease.job, "generation": generation.number}
         evaluated = [
             {**key, "sequence": sequence, "attack": attack, "fitness": outcome.fitness, "measures": outcome.measures}

@@ -1,0 +1,32 @@
+"""Importing images into the store."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from sipts.errors import SiptsError
+from sipts.images.dataset import make_dataset
+from sipts.images.read import Source
+from sipts_store import Store
+from sipts_store.datasets import StoredDataset
+
+MAX_NAME = 100
+
+
+def import_dataset(
+    store: Store, source: Source, name: str | None = None, progress: Callable[[int], None] | None = None
+) -> tuple[StoredDataset, bool]:
+    """The dataset with these images, whole or not at all, and whether it is new. A list of paths makes one dataset."""
+    if name is not None and not (name.strip() and name.isprintable() and len(name) <= MAX_NAME):
+        raise SiptsError(f"A dataset's name must be 1 to {MAX_NAME} printable characters, unlike {name!r:.120}.")
+    with store.blobs.draft() as draft:
+        return store.datasets.add(name or _default_name(source), make_dataset(source, draft, progress), draft)
+
+
+def _default_name(source: Source) -> str:
+    """The first path with its folder, since half of all datasets are called "clean"."""
+    first = source[0] if isinstance(source, list | tuple) and source else source
+    if not isinstance(first, str | os.PathLike):
+        return "images"
+    path = Path(first).absolute()
+    return f"{path.parent.name}/{path.stem}"[-MAX_NAME:]
