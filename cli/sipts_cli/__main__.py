@@ -1,0 +1,3 @@
+from sipts_cli.main import main
+
+main()

@@ -1,0 +1,91 @@
+"""The `sipts` command. Every module here imports the heavy parts inside its functions, so that --help is quick."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from sipts.errors import SiptsError
+from sipts_cli import datasets, jobs, models, operate
+from sipts_cli.attack import attack
+from sipts_cli.demo import demo
+from sipts_cli.detect import detect, evaluate
+from sipts_cli.output import plain
+from sipts_cli.search import search
+from sipts_cli.serve import serve
+
+ERROR, INTERRUPTED = 2, 130
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+for command in (demo, search, detect, evaluate, serve, attack, operate.orchestrator):
+    app.command()(command)
+for name, group in {"jobs": jobs.app, "datasets": datasets.app, "models": models.app, "db": operate.db}.items():
+    app.add_typer(group, name=name, no_args_is_help=True)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"sipts {version('sipts')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find detectors for adversarial images, and run them. Start with `sipts demo`."""
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command and return its exit status. Typer's own loop is not used, as it ends some failures with 1."""
+    try:
+        status = _invoke(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+        return ERROR
+    except (KeyboardInterrupt, typer.Abort):
+        return INTERRUPTED
+    except SystemExit as exit:
+        return ERROR if exit.code else 0
+    except Exception as error:
+        if os.environ.get("SIPTS_DEBUG"):
+            logging.exception("The command failed.")
+        if message := _explain(error):
+            print(f"sipts: {plain(message)}", file=sys.stderr)
+        return ERROR
+    return status
+
+
+def _invoke(arguments: Sequence[str]) -> int:
+    root = typer.main.get_command(app)
+    try:
+        with root.make_context("sipts", list(arguments)) as context:
+            root.invoke(context)
+    except typer.Exit as exit:
+        return exit.exit_code
+    return 0
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, SiptsError):
+        return str(error)
+    if hasattr(error, "format_message"):  # A usage error. Which package defines its class depends on Typer's version.
+        return " ".join(error.format_message().split())
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"unexpected {type(error).__name__}: {error} (set SIPTS_DEBUG=1 for a traceback)"
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,218 @@
+"""`sipts models`: the registry, and ways to make a new SIPTS from stored work."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sipts.errors import SiptsError
+from sipts_cli import options
+from sipts_cli.destination import Destination
+from sipts_cli.output import facts, percent, print_json, say, table, when
+from sipts_cli.progress import announce_compiling, working
+from sipts_cli.reports import describe, present, show_model
+
+if TYPE_CHECKING:
+    from sipts.detector.model import Sipts
+    from sipts_store.models import Published
+
+app = typer.Typer(help="Publish, inspect, compare, assemble and recalibrate SIPTS.")
+
+
+@app.command("list")
+def list_models(
+    name: Annotated[
+        str | None, typer.Argument(help="Only this name's versions, with the history of its aliases.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List published versions."""
+    with options.connect() as store:
+        versions = store.models.page(name and store.models.find(name).name)
+        moves = store.models.alias_history(versions[0].name) if name else []
+    if as_json:
+        print_json([asdict(version) for version in versions])
+    elif versions:
+        rows = (
+            [v, ", ".join(v.aliases), when(v.created), ", ".join(v.attacks), percent(v.mean_recall), percent(v.fpr)]
+            for v in versions
+        )
+        table(["Model", "Aliases", "Published", "Attacks", "Recall", "False positives"], rows)
+        if moves:
+            history = ([move.alias, move.version, when(move.moved), when(move.undone)] for move in moves)
+            table(["Alias", "Version", "Moved", "Rolled back"], history, "History")
+    else:
+        say("Nothing is published yet. Try `sipts demo`, or `sipts search --publish NAME`.")
+
+
+@app.command()
+def show(model: options.Model, as_json: options.AsJson = False) -> None:
+    """Show a SIPTS: its lineage, members and figures."""
+    found = _resolve(model)
+    if as_json:
+        print_json(describe(found))
+        return
+    lineage = found.lineage
+    facts(
+        {
+            "Made": f"{lineage.created} by sipts {lineage.code_version}, with the {found.method} method",
+            "Jobs": ", ".join(map(str, lineage.jobs)),
+            "Datasets": ", ".join(
+                f"{name} {d[:12]}" for name, d in [("clean", lineage.clean), *lineage.attacks.items()]
+            ),
+            "Recalibrated on": lineage.recalibrated_on and f"{found.budget.clean_images:,} clean images",
+        }
+    )
+    show_model(found)
+
+
+@app.command()
+def compare(models: Annotated[list[str], typer.Argument(metavar="MODEL…")], as_json: options.AsJson = False) -> None:
+    """Put SIPTS side by side, each with the figures of its own test part."""
+    found = {model: _resolve(model) for model in models}
+    if as_json:
+        print_json({name: describe(model) for name, model in found.items()})
+        return
+    columns = [_summary(model) for model in found.values()]
+    labels = dict.fromkeys(label for column in columns for label in column)
+    table(["", *found], ([label, *(column.get(label) for column in columns)] for label in labels))
+
+
+@app.command()
+def export(model: options.Model, out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")]) -> None:
+    """Write a published SIPTS to a file, which needs no database."""
+    Destination(out).deliver(_resolve(model))
+
+
+@app.command()
+def publish(
+    name: Annotated[str, typer.Argument(help="The name to publish under.")],
+    model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="A SIPTS file, or a published model.")] = None,
+    job: Annotated[int | None, typer.Option(metavar="N", help="Publish this job's SIPTS instead.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Publish a file or a job's result as a name's next version."""
+    with options.connect() as store:
+        if model is not None and job is None:
+            found = _resolve(model)
+        elif model is None and job is not None:
+            found = store.work.result(store.jobs.get(job).id).model
+        else:
+            raise SiptsError("Give either a SIPTS file or --job N.")
+        published = store.models.publish(name, found)
+    _report(published, f"Published {published}.", as_json)
+
+
+@app.command()
+def alias(
+    model: Annotated[str, typer.Argument(metavar="NAME:VERSION")],
+    alias: Annotated[str, typer.Argument(help="Such as production.")],
+    as_json: options.AsJson = False,
+) -> None:
+    """Point NAME@ALIAS at a version."""
+    with options.connect() as store:
+        target = store.models.set_alias(model, alias)
+    _report(target, f"{target.name}@{alias} is now {target}.", as_json)
+
+
+@app.command()
+def rollback(model: Annotated[str, typer.Argument(metavar="NAME@ALIAS")], as_json: options.AsJson = False) -> None:
+    """Put an alias back where it was before its last move."""
+    name, _, alias = model.partition("@")
+    if not alias:
+        raise SiptsError(f"{model}: name the alias too, as in {name}@production")
+    with options.connect() as store:
+        target = store.models.rollback(name, alias)
+    _report(target, f"{model} is back at {target}.", as_json)
+
+
+@app.command()
+def assemble(
+    job: Annotated[list[int] | None, typer.Option(metavar="N", help="Use this job's attacks and finalists.")] = None,
+    sequence: Annotated[list[str] | None, typer.Option(help="A candidate, such as 'median > jpeg'.")] = None,
+    pin: Annotated[list[str] | None, typer.Option(metavar="SEQUENCE", help="Keep this in the pool.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(metavar="SEQUENCE", help="Keep this out of it.")] = None,
+    set_size: Annotated[int | None, typer.Option(min=1, metavar="N", help="Members in a drawn set.")] = None,
+    out: options.Out = None,
+    publish: options.Publish = None,
+    threads: options.Threads = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Assemble a SIPTS from stored jobs and sequences, with no new search. Repeat an option to give several."""
+    from sipts.assembly.assemble import Wishes
+    from sipts_orchestrator import assembly
+
+    destination, wishes = Destination(out, publish).required(), Wishes(pin or (), exclude or (), set_size)
+    with options.connect() as store, working(store, threads) as (runners, watcher):
+        model = assembly.assemble(store, runners, job or (), sequence or (), wishes, watcher)
+    destination.deliver(model)
+    present(model, as_json)
+
+
+@app.command()
+def recalibrate(
+    model: options.Model,
+    clean: options.Clean,
+    fpr: Annotated[float | None, typer.Option(metavar="X", help="The new budget. By default, the old one.")] = None,
+    out: options.Out = None,
+    publish: options.Publish = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Set a new threshold from clean images that the search never saw."""
+    from sipts.assembly.recalibrate import recalibrate
+
+    destination, old = Destination(out, publish).required(), _resolve(model)
+    if old.test and not old.test.better_than_chance:  # Recalibration drops the figures that say so.
+        raise SiptsError(f"{model}: no better than chance, and no threshold will help")
+    announce_compiling()
+    new = recalibrate(old, clean, fpr)
+    destination.deliver(new)
+    present(new, as_json)
+
+
+@app.command()
+def add_attack(
+    model: options.Model,
+    attack: Annotated[str, typer.Option(metavar="NAME=PATH", help="The new attack's images.")],
+    out: options.Out = None,
+    publish: options.Publish = None,
+    threads: options.Threads = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Search one new attack, and assemble a SIPTS that covers it and the old ones."""
+    from sipts_orchestrator import assembly
+
+    destination, old = Destination(out, publish).required(), _resolve(model)
+    [(name, path)] = options.parse_attacks([attack]).items()
+    with options.connect() as store, working(store, threads) as (runners, watcher):
+        new = assembly.add_attack(store, runners, old, name, path, watcher)
+    destination.deliver(new)
+    present(new, as_json)
+
+
+def _resolve(model: str) -> "Sipts":
+    from sipts_orchestrator.models import resolve
+
+    return resolve(model)
+
+
+def _report(published: "Published", text: str, as_json: bool) -> None:
+    if as_json:
+        print_json(asdict(published))
+    else:
+        say(text)
+
+
+def _summary(model: "Sipts") -> dict[str, object]:
+    made = {
+        "Method": model.method,
+        "Members": len(model.members),
+        "Drawn sets": len(model.sets),
+        "Threshold": f"{model.threshold:.4g}",
+    }
+    if not (test := model.test):
+        return {**made}
+    rates = {"False positives": test.fpr, "Mean recall": test.mean_recall, "Worst set's recall": test.worst_set_recall}
+    by_attack = {f"F1 on {attack}": f"{figures.f1:.3f}" for attack, figures in test.attacks.items()}
+    return {**made, **{label: percent(rate) for label, rate in rates.items()}, **by_attack}
