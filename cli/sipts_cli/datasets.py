@@ -43,9 +43,7 @@ def add(
     if as_json:
         print_json({**asdict(dataset), "new": new})
     else:
-        say(
-            f"Dataset {dataset.id}, {dataset.name}, {'now' if new else 'already'} holds these {dataset.images:,} images."
-        )
+        say(f"Dataset {dataset.id}, {dataset.name}, {'now' if new else 'already'} has these {dataset.images:,} images.")
 
 
 @app.command()

@@ -158,8 +158,8 @@ class Jobs:
         with self._db.read() as connection:
             for row in connection.execute(query).mappings():
                 if row["id"] not in found:
-                    values = {name: row[name] for name in chosen.c.keys()}  # noqa: SIM118  It is no dict.
-                    found[row["id"]] = Job(**values | {"settings": Settings.of(**row["settings"]), "attacks": {}})
+                    values = {column.name: row[column.name] for column in chosen.c if column.name != "settings"}
+                    found[row["id"]] = Job(**values, settings=Settings.of(**row["settings"]), attacks={})
                 found[row["id"]].attacks[row["attack"]] = row["dataset_id"]
         return list(found.values())
 

@@ -1,0 +1,42 @@
+import pytest
+
+from sipts import SiptsError
+from sipts.assembly.assemble import Wishes
+from sipts_orchestrator.assembly import add_attack, assemble, workshop
+from sipts_orchestrator.running import run_to_end
+
+
+def test_one_job_assembles_as_its_search_did(store, runners, queue):
+    job = queue()
+    searched = run_to_end(store, runners, job).model
+    with workshop(store, runners, [job]) as fitted:
+        assert fitted.propose().test is None
+        assert (fitted.finish().threshold, fitted.finish().test) == (searched.threshold, searched.test)
+
+
+def test_jobs_assemble_on_all_their_attacks_as_wished(store, runners, queue):
+    jobs = queue("signs"), queue("dots")
+    best = [run_to_end(store, runners, job).best for job in jobs]
+    unwanted = best[0]["signs"].sequence
+    model = assemble(store, runners, jobs, wishes=Wishes(pin=["median > median > median"], exclude=[unwanted]))
+    members = {member.sequence for member in model.members}
+    assert (model.attacks, model.lineage.jobs) == (("signs", "dots"), jobs)
+    assert "median > median > median" in members
+    assert unwanted not in members
+    assert assemble(store, runners, (), [best[1]["dots"].sequence]).lineage.jobs == jobs[1:]
+
+
+def test_jobs_on_different_clean_sets_are_refused(store, runners, queue):
+    jobs = queue("signs"), queue("dots", clean="more")
+    for job in jobs:
+        run_to_end(store, runners, job)
+    with pytest.raises(SiptsError, match="different clean"):
+        assemble(store, runners, jobs)
+
+
+def test_adding_an_attack_searches_only_that_one(store, runners, queue, sets):
+    old = run_to_end(store, runners, queue("signs")).model
+    new = add_attack(store, runners, old, "dots", sets["dots"])
+    assert new.attacks == ("signs", "dots")
+    assert [list(store.jobs.get(job).attacks) for job in new.lineage.jobs] == [["signs"], ["dots"]]
+    assert all(figures.better_than_chance for figures in new.test.attacks.values())

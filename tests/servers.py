@@ -1,0 +1,141 @@
+"""PostgreSQL and Redis servers of the tests' own, from the installed programs, on free loopback ports."""
+
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psycopg
+import pytest
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(condition, seconds=90):
+    """The first true value of `condition`. The limit only ends a test that would hang."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return value
+
+
+def _program(name, package):
+    found = shutil.which(name) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is missing: apt-get install {package}")
+    return Path(found).resolve()
+
+
+class Server:
+    """As a context manager it starts, and on leaving stops and deletes its files."""
+
+    stop_signal = signal.SIGKILL
+
+    def __init__(self):
+        self.port, self.process, self.account = free_port(), None, {}
+        self.folder = Path(tempfile.mkdtemp(prefix="sipts-server-"))
+
+    def start(self):
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(self.command(), stdout=log, stderr=log, cwd=self.folder, **self.account)
+        eventually(lambda: self.process.poll() is not None or self.answers())
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+
+    def stop(self):
+        if self.process:
+            self.process.send_signal(self.stop_signal)
+            self.process.wait()
+            self.process = None
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+
+class Postgres(Server):
+    stop_signal = signal.SIGINT  # A fast shutdown, which drops every connection.
+    password = "s3cret-word"
+
+    def __init__(self):
+        self.initdb = _program("initdb", "postgresql")
+        super().__init__()
+        self.names = (f"test{n}" for n in itertools.count())
+        (self.folder / "password").write_text(self.password)
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            users = {user.pw_name: user for user in pwd.getpwall()}
+            user = users.get("postgres") or users["nobody"]
+            self.account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+            for path in (self.folder, self.folder / "password"):
+                os.chown(path, user.pw_uid, user.pw_gid)
+        options = [
+            "-D",
+            "data",
+            "-U",
+            "sipts",
+            "--pwfile=password",
+            "--auth=password",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "-N",
+        ]
+        subprocess.run([self.initdb, *options], check=True, capture_output=True, cwd=self.folder, **self.account)
+
+    def command(self):
+        options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-c", "fsync=off"]
+        return [self.initdb.with_name("postgres"), "-D", self.folder / "data", *options]
+
+    def url(self, database="postgres"):
+        return f"postgresql://sipts:{self.password}@127.0.0.1:{self.port}/{database}"
+
+    def answers(self):
+        try:
+            psycopg.connect(self.url()).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def new_database(self):
+        """The URL of an empty database."""
+        name = next(self.names)
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class Redis(Server):
+    """It saves nothing, so it restarts empty."""
+
+    def __init__(self):
+        # Debian's redis-server is a link to a program that acts on the name it is called by.
+        self.program = _program("redis-server", "redis-server").with_name("redis-server")
+        super().__init__()
+
+    def command(self):
+        return [self.program, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0

@@ -1,0 +1,46 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sipts import SiptsError
+from sipts_store import NotFound
+from sipts_store.events import Flagged, Retention
+
+
+def test_versions_are_numbered_in_turn_and_aliases_roll_back(store, found):
+    models = store.models
+    with ThreadPoolExecutor(3) as pool:
+        assert sorted(pool.map(lambda _: models.publish("m", found.model).version, range(3))) == [1, 2, 3]
+    assert models.load(models.find("m")).to_bytes() == found.model.to_bytes()
+    for version in (1, 3, 3, 2):
+        models.set_alias(f"m:{version}", "live")
+    assert [(v.version, v.aliases) for v in models.page("m")] == [(3, ()), (2, ("live",)), (1, ())]
+    assert [models.rollback("m", "live").version for _ in range(2)] == [3, 1]
+    assert (models.find("m@live").version, models.find("m").version) == (1, 3)
+    assert [move.undone is None for move in models.alias_history("m")] == [False, False, True]
+    with pytest.raises(SiptsError, match="no earlier"):
+        models.rollback("m", "live")
+    for missing in ("other", "m:4", "m@test", "m:", "m:" + "9" * 30):
+        with pytest.raises(NotFound):
+            models.find(missing)
+
+
+def test_events_keep_to_each_bound(store):
+    def add(sources, retention, age=0):
+        store.events.add([Flagged(time.time() - age, s, 1.0, "dots", "m", 1, b"1234") for s in sources], retention)
+        return [event.source for event in store.events.page()]
+
+    assert add("abcde", Retention(count=4)) == list("edcb")
+    assert add("f", Retention(bytes=9)) == list("fe")
+    assert add("g", Retention(seconds=1000), age=2000) == list("fe")
+    assert add(["\0\udcff"], Retention(count=1)) == [r"\x00\udcff"]
+    assert store.events.image(store.events.page()[0].id) == b"1234"
+
+
+def test_workers_beat_and_leave(store):
+    for name, done in [("a", 0), ("b", 0), ("a", 7)]:
+        store.workers.beat(name, 2, done)
+    store.workers.leave("b")
+    [worker] = store.workers.all()
+    assert (worker.name, worker.tasks_done, worker.alive, worker.tasks_per_second > 0) == ("a", 7, True, True)
