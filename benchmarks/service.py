@@ -104,9 +104,9 @@ def serving(shared: Path, data: str) -> Iterator[Service]:
         script, log = Path(folder, "load.lua"), Path(folder, "service.log")
         script.write_text(WRK_SCRIPT)
         env = os.environ | {"SIPTS_HOME": folder, "SIPTS_DATABASE_URL": "", "SIPTS_TOKEN": ""}
-        code = f"from sipts_cli.serve import serve; serve('{data}@live', port=0)"
+        command = [sys.executable, "-m", "sipts_cli", "serve", f"{data}@live", "--port", "0"]
         with log.open("w") as stream:
-            server = subprocess.Popen([sys.executable, "-c", code], env=env, stderr=stream)
+            server = subprocess.Popen(command, env=env, stderr=stream)
         try:
             while not (url := re.search(r"Serving .* (http://\S+)", log.read_text())):
                 if server.poll() is not None:

@@ -1,10 +1,13 @@
 """The routes."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, closing
+from functools import partial
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
+from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
@@ -17,11 +20,18 @@ from sipts_service.metrics import Metrics
 from sipts_service.middleware import OPEN_PATH, Access, Gate, Timer
 from sipts_service.monitor import Monitor
 from sipts_service.replies import refusal, reply
-from sipts_service.uploads import Reader, Upload, source_of
+from sipts_service.uploads import Turns, Upload, read_batch, read_image, source_of
+
+
+class _DirectRoute(APIRoute):
+    """For an endpoint that takes a request and gives a response, and so has no use for FastAPI's costly conversions."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
 
 
 def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, access: Access) -> FastAPI:
-    reader, judging = Reader(), Judging()
+    turns, judging = Turns(), Judging()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -47,23 +57,27 @@ def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, access: Acc
                 metrics.attacks.labels(verdict.attack).inc()
                 monitor.record(served, verdict, upload.data)
 
-    @app.post("/v1/detect", **openapi.DETECT)
     async def detect(request: Request) -> Response:
         """Judge the image whose bytes are the body, whatever the Content-Type."""
-        async with reader.image(request) as upload:
+        async with turns.of(request):
+            upload = await read_image(request)
             served = follower.served
             verdict = await judging.one(served.model, upload)
             record(served, [upload], [verdict])
         return reply(_status([verdict]), verdict.as_json(), served.headers)
 
-    @app.post("/v1/detect/batch", **openapi.DETECT_BATCH)
     async def detect_batch(request: Request) -> Response:
         """Judge each part of a form as an image, named by its file name."""
-        async with reader.batch(request) as uploads:
+        async with turns.of(request):
+            uploads = await read_batch(request)
             served = follower.served
             verdicts = await judging.many(served.model, uploads)
             record(served, uploads, verdicts)
         return reply(_status(verdicts), {"verdicts": [verdict.as_json() for verdict in verdicts]}, served.headers)
+
+    post = partial(app.router.add_api_route, methods=["POST"], route_class_override=_DirectRoute)
+    post("/v1/detect", detect, **openapi.DETECT)
+    post("/v1/detect/batch", detect_batch, **openapi.DETECT_BATCH)
 
     @app.get(OPEN_PATH)
     async def health() -> Response:

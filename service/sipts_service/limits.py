@@ -9,7 +9,7 @@ SMALL_BODY_BYTES = 64 << 10
 LARGE_BODIES = 4
 """How many longer ones are held at once. The others wait unread, in their senders' buffers."""
 UPLOAD_SECONDS = 30
-"""How long a body may take to arrive once it has its turn, so that a stalled client gives the turn back."""
+"""How long one may take to arrive once it has its turn, so that a stalled client gives the turn back."""
 
 SMALL_IMAGE_PIXELS = 64 * 64
 """An image up to this size is judged in less time than a hand-over to a thread takes."""

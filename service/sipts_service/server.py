@@ -1,5 +1,6 @@
 """Putting the service together and running it."""
 
+import gc
 import ipaddress
 import logging
 import os
@@ -44,6 +45,7 @@ def run(model: str, host: str, port: int) -> None:
         listener = socket.create_server(address, family=family, backlog=config.backlog)
     except OSError as error:
         raise SiptsError(f"Cannot listen on {host} port {port}: {os.strerror(error.errno or 0)}.") from error
+    gc.freeze()  # Or each full collection would stall every request while it walks all that was imported.
     with listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info("Serving %r at %s (try it at /docs).", follower.served.label, url)

@@ -4,16 +4,16 @@ import functools
 from pathlib import Path
 
 from sipts.detector.model import load
+from sipts_orchestrator.models import is_file
 from sipts_service.following import Served, Successor
 from sipts_service.monitor import Writer
 from sipts_store import open_store
-from sipts_store.models import REFERENCE, Published
+from sipts_store.models import Published
 
 
 def find(reference: str) -> tuple[Served, Successor | None]:
     """What MODEL means now, and how to learn that it has moved, if it can. A file needs no database."""
-    parts = REFERENCE.fullmatch(reference)
-    if not parts or Path(reference).is_file():
+    if is_file(reference):
         return Served(load(reference), Path(reference).name), None
     models = open_store().models
 
@@ -24,7 +24,8 @@ def find(reference: str) -> tuple[Served, Successor | None]:
         published = models.find(reference)
         return None if published.version == served.version else fetch(published)
 
-    return fetch(models.find(reference)), None if parts["version"] else successor
+    first = fetch(models.find(reference))
+    return first, None if reference == first.label else successor
 
 
 def event_writer() -> Writer:

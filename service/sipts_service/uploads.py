@@ -1,14 +1,14 @@
 """Reading images out of requests, with every limit enforced as the bytes arrive."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, closing, nullcontext
 from typing import NamedTuple
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from sipts_service import limits
 
@@ -20,55 +20,59 @@ class Upload(NamedTuple):
     data: bytes
 
 
-class Reader:
-    """Large bodies take turns. A turn lasts as long as the `with` block, since the bytes do."""
+class Turns:
+    """Large bodies take turns. Hold one from before reading a body until its bytes are no longer needed."""
 
     def __init__(self) -> None:
         self._turns = asyncio.Semaphore(limits.LARGE_BODIES)
 
-    @asynccontextmanager
-    async def image(self, request: Request) -> AsyncIterator[Upload]:
-        chunks: list[bytes] = []
-        async with AsyncExitStack() as turn:
-            await self._read(request, chunks.append, turn)
-            upload = Upload(source_of(request), b"".join(chunks))
-            chunks.clear()
-            yield upload
+    def of(self, request: Request) -> AbstractAsyncContextManager[None]:
+        return self._turns if _is_large(request) else nullcontext()
 
-    @asynccontextmanager
-    async def batch(self, request: Request) -> AsyncIterator[list[Upload]]:
-        async with AsyncExitStack() as turn:
-            try:
-                form = _Form(request.headers.get("content-type", ""))
-                await self._read(request, form.parser.write, turn)
-            except FormParserError as error:
-                raise HTTPException(400, "the body is not valid multipart/form-data") from error
+
+async def read_image(request: Request) -> Upload:
+    chunks: list[bytes] = []
+    await _read(request, chunks.append)
+    return Upload(source_of(request), b"".join(chunks))
+
+
+async def read_batch(request: Request) -> list[Upload]:
+    try:
+        with closing(_Form(request.headers.get("content-type", ""))) as form:
+            await _read(request, form.parser.write)
             if not form.complete or not form.uploads:
                 raise HTTPException(400, "the form holds no images, or is cut short")
-            yield form.uploads
-
-    async def _read(self, request: Request, take: Callable[[bytes], object], turn: AsyncExitStack) -> None:
-        # A chunked body may be of any length. The server holds any other to the length that it declares.
-        chunked = "transfer-encoding" in request.headers
-        declared = int(request.headers.get("content-length", 0))
-        _check_length(declared)
-        if chunked or declared > limits.SMALL_BODY_BYTES:
-            await turn.enter_async_context(self._turns)
-        length = 0
-        try:
-            async with asyncio.timeout(limits.UPLOAD_SECONDS):
-                async for chunk in request.stream():
-                    _check_length(length := length + len(chunk))
-                    take(chunk)
-        except TimeoutError as error:
-            raise HTTPException(408, f"the body did not arrive within {limits.UPLOAD_SECONDS} s") from error
-        except ClientDisconnect as error:
-            raise HTTPException(400, "the body is cut short") from error
+            return form.uploads
+    except FormParserError as error:
+        raise HTTPException(400, "the body is not valid multipart/form-data") from error
 
 
 def source_of(request: Request) -> str:
     named = request.query_params.get("source") if request.scope["query_string"] else None
     return (named or DEFAULT_SOURCE)[: limits.MAX_SOURCE_LENGTH]
+
+
+async def _read(request: Request, take: Callable[[bytes], object]) -> None:
+    length, more = 0, True
+    try:
+        # A small body keeps nobody waiting, so it is spared the cost of a timer.
+        async with asyncio.timeout(limits.UPLOAD_SECONDS) if _is_large(request) else nullcontext():
+            while more:
+                message = await request.receive()
+                if message["type"] == "http.disconnect":
+                    raise HTTPException(400, "the body is cut short")
+                chunk, more = message.get("body", b""), message.get("more_body", False)
+                _check_length(length := length + len(chunk))
+                take(chunk)
+    except TimeoutError as error:
+        raise HTTPException(408, f"the body did not arrive within {limits.UPLOAD_SECONDS} s") from error
+
+
+def _is_large(request: Request) -> bool:
+    """A chunked body may be of any length. The server holds any other to the length that it declares."""
+    headers = dict(request.scope["headers"])
+    _check_length(declared := int(headers.get(b"content-length", 0)))
+    return declared > limits.SMALL_BODY_BYTES or b"transfer-encoding" in headers
 
 
 def _check_length(length: int) -> None:
@@ -99,6 +103,10 @@ class _Form:
                 "on_end": self._end,
             },
         )
+
+    def close(self) -> None:
+        """The parser and the form refer to each other, so these bytes would otherwise wait for the cycle collector."""
+        self.uploads, self._data = [], bytearray()
 
     def _begin_part(self) -> None:
         if len(self.uploads) == limits.MAX_BATCH_IMAGES:

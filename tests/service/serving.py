@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sipts.images.decoding import decode
 
-COMMAND = [sys.executable, "-c", "import typer; from sipts_cli.serve import serve; typer.run(serve)"]
+COMMAND = [sys.executable, "-m", "sipts_cli", "serve"]
 
 
 @dataclass(frozen=True)
