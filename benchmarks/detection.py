@@ -70,6 +70,10 @@ def recall_at_1(folds: list[Scores], attack: str) -> float:
     return float(np.mean([metrics.recall_at(fold.test["clean"], fold.test[attack], 0.01) for fold in folds]))
 
 
+def auc(folds: list[Scores], attack: str) -> float:
+    return float(np.mean([metrics.auc(fold.test["clean"], fold.test[attack]) for fold in folds]))
+
+
 def percent(samples: np.ndarray) -> str:
     low, high = np.percentile(samples[1:], [2.5, 97.5])
     return f"{100 * samples[0]:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
@@ -97,7 +101,7 @@ def compare(shared: Path, data: str, attacks: list[str], rivals: tuple[str, ...]
                 f"{error[name]['mean'][0]:.2%}",
                 percent(error[name]["mean"] - error["sipts"]["mean"]) if name != "sipts" else "",
                 f"{np.mean([recall_at_1(folds, a) for a, folds in by_attack.items()]):.3f}",
-                f"{np.mean([metrics.auc(f.test['clean'], f.test[a]) for a, folds in by_attack.items() for f in folds]):.4f}",
+                f"{np.mean([auc(folds, a) for a, folds in by_attack.items()]):.4f}",
                 f"{np.mean([f.seconds for folds in by_attack.values() for f in folds]):.1f}",
             ]
             for name, by_attack in scores.items()

@@ -123,7 +123,7 @@ def _select(study: Study, settings: Settings, wishes: Wishes) -> _Team:
         study.logits[pool], votes, study.sample, fpr, [pool.index(m) for m in sorted(pinned)], wishes.set_size
     )
     if choice is None:
-        raise SiptsError(f"No set of {wishes.set_size} among these {len(pool)} members covers every attack.")
+        raise SiptsError(f"No set of {wishes.set_size} of these {len(pool)} members covers every attack.")
     used, sets = np.unique(choice.sets, return_inverse=True)
     return _Team([pool[m] for m in used], votes[used], sets.reshape(choice.sets.shape), choice.covering, uncovered)
 

@@ -40,11 +40,11 @@ def choose_sets(
     """The best size and its best sets. Unless no other will do, a set leaves some member out, so there is a draw."""
     pool = len(votes)
     choices: list[Choice] = []
-    for count in [size] if size else range(1, pool + 1):
+    for count in (n for n in range(1, pool + 1) if size in (n, None)):
         if choices and (count > USUAL_SIZE or count == pool):
             break
         sets, covering = _covering(votes, count)
-        if len(sets):
+        if len(sets) and all(member in sets for member in pinned):
             merits = _merits(logits, votes, sets, sample, fpr)
             kept = _spread(sets, merits, SLACK + _noise(merits.max(), sample), pinned)
             worth = merits[kept].mean() - MEMBER_PRICE * count + VARIETY_PRIZE * math.log2(len(kept))

@@ -1,0 +1,106 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import sipts
+from sipts.assembly.assemble import Wishes
+from sipts.engine.bench import Bench
+from sipts.engine.local import thread_runner
+from sipts.engine.plan import make_plan
+from sipts.images.dataset import make_dataset
+from sipts.images.processing import brighten, resave
+from tests.pictures import QUICK, dense, example, faint, photos, sparse
+
+CANDIDATES = ["predict:4", "predict_wide:3", "predict_channel", "median", "desalt", "soften", "nothing"]
+
+
+@pytest.fixture(scope="module")
+def assemble():
+    blobs, settings = {}, sipts.Settings.of(strict=True)
+    attacks = {"dense": dense(photos(150, 1)), "same": dense(photos(150, 2)), "sparse": sparse(photos(150, 3))}
+    datasets = {name: make_dataset(images, blobs) for name, images in attacks.items()}
+    plan = make_plan(make_dataset(photos(300), blobs), datasets, settings, blobs)
+    with thread_runner(blobs) as run:
+        bench = Bench(plan, settings, blobs, run)
+        study = bench.study(CANDIDATES)
+        yield lambda **wishes: bench.assemble(study, Wishes(**wishes))
+
+
+def pool(model):
+    return {member.sequence for member in model.members}
+
+
+def test_every_set_covers_every_attack_and_there_is_a_draw(assemble):
+    model = assemble()
+    assert len(model.sets) > 1
+    assert all({a for m in chosen for a in model.members[m].covers} == set(model.attacks) for chosen in model.sets)
+    assert "nothing" not in pool(model)
+    assert model.test is None
+
+
+def test_counts_the_covering_sets(assemble):
+    model = assemble(pin=CANDIDATES, set_size=2)
+    pairs = itertools.combinations(model.members, 2)
+    assert model.covering_sets == sum({*a.covers, *b.covers} == set(model.attacks) for a, b in pairs)
+
+
+def test_attacks_that_cannot_be_told_apart_are_one_family(assemble):
+    model = assemble()
+    assert model.families == (("dense", "same"), ("sparse",))
+    assert model.detect(dense(photos(1, 9)))[0].family == ("dense", "same")
+
+
+def test_pins_and_exclusions_hold(assemble):
+    unwanted = sorted(pool(assemble()))[:2]
+    model = assemble(pin=["Nothing"], exclude=unwanted)
+    assert "nothing" in pool(model)
+    assert not pool(model) & set(unwanted)
+
+
+def test_an_attack_that_the_pool_misses_is_reported(assemble):
+    assert set(assemble(exclude=CANDIDATES[:-1]).uncovered) == {"dense", "same", "sparse"}
+    assert assemble().uncovered == ()
+
+
+@pytest.mark.parametrize(
+    ("wishes", "cause"),
+    [
+        ({"pin": ["blur"]}, "not among"),
+        ({"pin": ["median"], "exclude": ["median"]}, "both pinned and excluded"),
+        ({"exclude": CANDIDATES}, "nothing to assemble"),
+        ({"set_size": 40}, "No set of 40"),
+        ({"set_size": -1}, "No set of -1"),
+    ],
+)
+def test_impossible_wishes_are_named(assemble, wishes, cause):
+    with pytest.raises(sipts.SiptsError, match=cause):
+        assemble(**wishes)
+
+
+def test_the_budget_holds_on_new_images_where_the_classes_overlap():
+    fresh = photos(2000, 99)
+    rates = [
+        sipts.search(photos(300, seed), {"faint": faint(photos(100, 50 + seed))}, fpr=0.05, strict=True, **QUICK)
+        .model.predict(fresh)
+        .mean()
+        for seed in range(8)
+    ]
+    assert 0.02 < np.mean(rates) < 0.06
+
+
+def test_the_default_lets_processing_pass_that_a_strict_sipts_flags():
+    inputs = photos(400), {"faint": faint(photos(200, 1))}
+    tolerant, strict = (sipts.search(*inputs, strict=strict, **QUICK).model for strict in (False, True))
+    for change in (lambda image: resave(image, 85), lambda image: brighten(image, 1.2)):
+        images = np.array(list(map(change, photos(300, 7))))
+        assert tolerant.predict(images).mean() < 0.06 < 0.2 < strict.predict(images).mean()
+
+
+def test_recalibration_keeps_the_members_and_meets_the_budget_on_the_new_kind_of_image():
+    model = example()[2].model
+    noisier, later = (dense(photos(600, seed), seed, 3) for seed in (11, 12))
+    recalibrated = sipts.recalibrate(model, noisier, fpr=0.05)
+    assert recalibrated.predict(later).mean() < 0.08 < 0.5 < model.predict(later).mean()
+    assert np.array_equal(recalibrated.score(later), model.score(later))
+    assert (recalibrated.test, recalibrated.budget.clean_images) == (None, 600)

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sipts.methods import moments, residual, texture
+from sipts.methods.sample import Sample
+from sipts.settings import Settings
+
+
+def features(count, seed, shift=0):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(0, 300, (count, texture.count(1)))
+    rows[:, 0] += shift
+    return rows.astype(np.int16), rng.integers(5, size=count).astype(np.uint8)
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(0, 200))
+def test_moments_of_shards_add_up_exactly(cut):
+    rows, folds = features(200, 0, shift=20_000)
+    whole = moments.pack(rows, folds)
+    assert np.array_equal(moments.pack(rows[:cut], folds[:cut]) + moments.pack(rows[cut:], folds[cut:]), whole)
+    ones = np.c_[np.ones(200, int), rows][folds == 2]
+    assert np.array_equal(moments.unpack(whole)[2], ones.T @ ones)
+
+
+@pytest.mark.parametrize("apart", [0, 3])
+def test_fitness_is_the_true_separation_and_not_the_fitted_one(apart):
+    """With 51 features and 150 examples, the separation within the sample is near 0.7 when there is none."""
+    clean, attacked = moments.pack(*features(1000, 1)), moments.pack(*features(150, 2, 300 * apart))
+    assert residual.measure([clean], [attacked])[0]["d_prime"] == pytest.approx(apart, abs=0.3)
+
+
+def test_an_image_never_meets_a_rule_that_its_fold_trained():
+    rows, folds = (np.concatenate(part) for part in zip(features(300, 3), features(100, 4, 600), strict=True))
+    sample = Sample(1, np.repeat([0, 1], [300, 100]), folds, np.arange(400))
+    rule, scores = residual.fit(sample, rows, Settings.of())
+    held = folds == 0
+    alone, _ = residual.fit(sample.only(~held), rows[~held], Settings.of())
+    assert np.corrcoef(scores[held, 0], alone.score(rows[held])[:, 0])[0, 1] > 1 - 1e-6
+    assert np.corrcoef(scores[held, 0], rule.score(rows[held])[:, 0])[0, 1] < 0.999
