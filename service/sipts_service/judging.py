@@ -97,7 +97,5 @@ def _is_small(data: bytes) -> bool:
 def _refusal(model: Sipts, upload: Upload) -> Unreadable | None:
     """The library's answer to a large image of the wrong size, without the memory that decoding it would take."""
     width, height = declared_size(upload.data) or (0, 0)
-    if not BATCH_BYTES < width * height <= MAX_PIXELS:
-        return None
-    outline = Batch(np.broadcast_to(np.uint8(0), (1, height, width, model.channels)), [upload.source])
-    return next((item for item in model.judge.suitable([outline]) if isinstance(item, Unreadable)), None)
+    problem = model.judge.size_problem(height, width) if BATCH_BYTES < width * height <= MAX_PIXELS else None
+    return Unreadable(upload.source, problem) if problem else None

@@ -51,7 +51,7 @@ class Judge:
         for item in items:
             if isinstance(item, Unreadable):
                 yield item
-            elif problem := self._size_problem(*item.pixels.shape[1:3]):
+            elif problem := self.size_problem(*item.pixels.shape[1:3]):
                 yield from (Unreadable(source, problem) for source in item.sources)
             elif item.pixels.shape[3] <= self._model.channels:
                 yield Batch(with_channels(item.pixels, self._model.channels), item.sources)
@@ -81,7 +81,7 @@ class Judge:
             member, rows = block
             logits[member][:, rows] = self._member_logits(member, images if len(rows) == len(images) else images[rows])
 
-        in_parallel(run, blocks, worthwhile=images.size > BLOCK_VALUES / 2)
+        in_parallel(run, blocks, worthwhile=images.size > 2 * BLOCK_VALUES)
         return logits
 
     def name(self, judged: Judged) -> list[int]:
@@ -108,7 +108,7 @@ class Judge:
         filtered = sequences.apply(self._steps[member], images)
         return self._model.members[member].logits(self._method.features(images, filtered))
 
-    def _size_problem(self, height: int, width: int) -> str | None:
+    def size_problem(self, height: int, width: int) -> str | None:
         ranges = self._model.short_side, self._model.long_side
         sides = zip(sorted((height, width)), ranges, strict=True)
         if all(least / SIZE_SLACK <= side <= most * SIZE_SLACK for side, (least, most) in sides):

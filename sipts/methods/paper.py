@@ -56,10 +56,10 @@ def statistics(blocks: Iterable[tuple[Planes, Planes]], folds: NDArray[np.uint8]
 def measure(clean: list[NDArray[np.int64]], attacks: list[NDArray[np.int64]]) -> list[dict[str, float]]:
     """The six measures, each brought into [0, 1) by x / (1 + x), which owes nothing to the rest of the population."""
     shares = np.array([sum(clean), *attacks], np.float64)
-    shares = shares / np.maximum(shares.sum(-1, keepdims=True), 1) + EMPTY_BIN
-    values, patterns = shares[:, 0], shares[:, 1]
-    means = (values * LEVELS).sum(1, keepdims=True)
-    deviations = np.sqrt((values * (LEVELS - means) ** 2).sum(1, keepdims=True)) + 1
+    shares /= np.maximum(shares.sum(-1, keepdims=True), 1)
+    means = (shares[:, 0] * LEVELS).sum(1, keepdims=True)
+    deviations = np.sqrt((shares[:, 0] * (LEVELS - means) ** 2).sum(1, keepdims=True)) + 1
+    values, patterns = shares[:, 0] + EMPTY_BIN, shares[:, 1]
     densities = np.exp(-0.5 * ((LEVELS - means) / deviations) ** 2) / (deviations * np.sqrt(2 * np.pi)) + EMPTY_BIN
     raw = {
         "average": (means[1:, 0] - means[0, 0]) ** 2,

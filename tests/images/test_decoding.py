@@ -112,3 +112,8 @@ def test_too_many_pixels_are_refused_from_the_header():
     script = "import sys; from sipts.images.read import decode; print(decode(sys.stdin.buffer.read(), 'x').error)"
     output = subprocess.run([sys.executable, "-c", script], input=bytes(data), capture_output=True, check=True)
     assert b"134 megapixels" in output.stdout
+
+
+def test_grey_with_opaque_alpha_in_two_channels_is_grey():
+    header = b"P7\nWIDTH 2\nHEIGHT 1\nDEPTH 2\nMAXVAL 255\nTUPLTYPE GRAYSCALE_ALPHA\nENDHDR\n"
+    assert decode(header + bytes([7, 255, 9, 255]), "a.pam").pixels.tolist() == [[[[7], [9]]]]
