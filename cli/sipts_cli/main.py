@@ -15,13 +15,14 @@ from sipts_cli.attack import attack
 from sipts_cli.demo import demo
 from sipts_cli.detect import detect, evaluate
 from sipts_cli.output import plain
+from sipts_cli.redteam import redteam
 from sipts_cli.search import search
 from sipts_cli.serve import serve
 
 ERROR, INTERRUPTED = 2, 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (demo, search, detect, evaluate, serve, attack, operate.orchestrator):
+for command in (demo, search, detect, evaluate, serve, attack, redteam, operate.orchestrator, operate.worker):
     app.command()(command)
 for name, group in {"jobs": jobs.app, "datasets": datasets.app, "models": models.app, "db": operate.db}.items():
     app.add_typer(group, name=name, no_args_is_help=True)

@@ -1,0 +1,6 @@
+"""Attacks on a SIPTS by someone who knows it. Gradients come from a surrogate, and verdicts from the real thing."""
+
+from sipts.attacks.extra import needs_extra
+
+with needs_extra():
+    import torch  # noqa: F401  Here once, so that a missing extra is reported the same way by every module.

@@ -1,0 +1,59 @@
+"""The attackers. They differ in what they know of the SIPTS, and in how they serve two goals with one step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sipts.detector.model import Sipts
+
+
+@dataclass(frozen=True)
+class Pulls:
+    """What an attacker knows at one step. Directions are N×C×H×W and of unit length; the rest is N×1×1×1."""
+
+    fool: Tensor
+    """The direction in which the classifier gets more wrong."""
+    hide: Tensor
+    """The direction in which the detector's score falls."""
+    fooled: Tensor
+    urgency: Tensor
+    """Between 0 and 1. It rises while the classifier is right, and falls while it is fooled."""
+
+
+@dataclass(frozen=True)
+class Attacker:
+    name: str
+    knowledge: Callable[[Sipts], Sipts]
+    """The part of a SIPTS whose gradients it may use."""
+    steer: Callable[[Pulls], Tensor]
+
+
+def one_member(model: Sipts) -> Sipts:
+    """The member that covers the most attacks and is drawn most often, as a SIPTS of its own."""
+    _, best = max(enumerate(model.members), key=lambda pair: (len(pair[1].covers), (model.judge.sets == pair[0]).sum()))
+    alone = best.model_copy(update={"covers": model.attacks})
+    return model.changed(members=(alone,), sets=((0,),), covering_sets=1, validation=None, test=None)
+
+
+def whole_pool(model: Sipts) -> Sipts:
+    return model
+
+
+def weigh(pulls: Pulls) -> Tensor:
+    """Descend a weighted sum of the two losses."""
+    return pulls.urgency * pulls.fool + (1 - pulls.urgency) * pulls.hide
+
+
+def alternate(pulls: Pulls) -> Tensor:
+    """Orthogonal PGD (Bryniarski et al., 2021): serve the unmet goal, at right angles to the other."""
+    overlap = (pulls.fool * pulls.hide).sum((1, 2, 3), keepdim=True)
+    return torch.where(pulls.fooled, pulls.hide - overlap * pulls.fool, pulls.fool - overlap * pulls.hide)
+
+
+ATTACKERS = (
+    Attacker("sequence", one_member, weigh),
+    Attacker("pool", whole_pool, weigh),
+    Attacker("orthogonal", whole_pool, alternate),
+)

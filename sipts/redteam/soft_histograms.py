@@ -1,0 +1,41 @@
+"""Gradients for the `paper` method: a histogram with soft bins, and smooth forms of its three rules."""
+
+import torch
+from torch import Tensor
+
+from sipts.methods.paper import HistogramRule
+from sipts.methods.paper_rules import LEVELS, UNIT, Decision, Nearest, Range, Reference
+from sipts.redteam.bpda import with_gradient_of
+
+_LEVELS = torch.tensor(LEVELS).float()
+_SMEAR = torch.softmax(-((_LEVELS[:, None] - _LEVELS) ** 2) / 2, dim=1)
+"""Spreads each bin over its neighbours, so that a value feels more than the next bin."""
+
+
+def score(rule: HistogramRule, residual: Tensor, real: Tensor) -> Tensor:
+    """The rule's score by image and attack, given the residual and its real histograms."""
+    shares = with_gradient_of(_histogram(residual.abs().flatten(1)), real / UNIT)
+    return torch.stack([_decide(decision, shares) for decision in rule.decisions], dim=1)
+
+
+def _histogram(values: Tensor) -> Tensor:
+    lower = values.detach().long().clamp(max=len(LEVELS) - 2)
+    beyond = values - lower
+    counts = torch.zeros(len(values), len(LEVELS)).scatter_add(1, lower, 1 - beyond).scatter_add(1, lower + 1, beyond)
+    return counts @ _SMEAR / values.shape[1]
+
+
+def _decide(decision: Decision, shares: Tensor) -> Tensor:
+    def distance(reference: Reference) -> Tensor:
+        return (shares - torch.tensor(reference) / UNIT).norm(dim=1)
+
+    if isinstance(decision, Range):
+        return -(shares @ _LEVELS - decision.mean).abs() / decision.deviation
+    if isinstance(decision, Nearest):
+        return distance(decision.clean) - distance(decision.attacked)
+    # A vote of neighbours is flat nearly everywhere. The ratio of the two classes' densities is not.
+    examples = torch.tensor(decision.examples)
+    points = torch.stack([shares @ _LEVELS, distance(decision.clean)], dim=1)
+    squares = ((points[:, None] - examples) / (examples.std(0) + 1e-9)).square().sum(-1)
+    clean, attacked = (half.sum(1) for half in ((squares + 0.1) ** -2).chunk(2, dim=1))
+    return (attacked / clean).log() / 4
