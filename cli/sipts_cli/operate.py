@@ -1,12 +1,14 @@
-"""`sipts orchestrator` and `sipts db`: running an installation."""
+"""`sipts orchestrator`, `sipts worker` and `sipts db`: running an installation."""
 
 import logging
 import signal
 import threading
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from sipts.errors import SiptsError
 from sipts_cli import options
 from sipts_cli.output import say
 from sipts_cli.progress import announce_compiling
@@ -23,17 +25,45 @@ def orchestrator(
     from sipts_orchestrator.running import orchestrate
     from sipts_workers.runners import open_runners
 
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    log = logging.getLogger("sipts_orchestrator")
-    log.setLevel(logging.INFO)
-    announce_compiling()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    log = _start_daemon()
     try:
         with patiently(options.connect) as store, open_runners(store, threads) as runners:
             log.info("Running the jobs in %s.", store.location)
             orchestrate(store, runners, threading.Event(), jobs)
     except KeyboardInterrupt:
         log.info("Stopped. Unfinished jobs are back in the queue.")
+
+
+def worker(
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, max=1024, metavar="N", help="Tasks to run at once.", show_default="the cores")
+    ] = None,
+    cache_mb: Annotated[int, typer.Option(min=1, metavar="N", help="Megabytes of images to keep in memory.")] = 512,
+) -> None:
+    """Run tasks from the broker at SIPTS_BROKER_URL until stopped."""
+    from sipts.threads import cores
+    from sipts_orchestrator.outages import patiently
+    from sipts_workers.broker import Broker
+    from sipts_workers.runners import broker_url
+    from sipts_workers.worker import work
+
+    if not (url := broker_url()):
+        raise SiptsError("A worker needs SIPTS_BROKER_URL, as in redis://:password@host:6379/0")
+    log = _start_daemon()
+    with suppress(KeyboardInterrupt), Broker(url) as broker, patiently(options.connect) as store:
+        if work(store, broker, concurrency or cores(), cache_mb << 20):
+            raise SiptsError("The worker ended abnormally; the lines above say why.")
+    log.info("Stopped.")
+
+
+def _start_daemon() -> logging.Logger:
+    """Log to stderr, and take SIGTERM as Ctrl-C."""
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    for package in ("sipts_orchestrator", "sipts_workers"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    announce_compiling()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return logging.getLogger("sipts_orchestrator")
 
 
 @db.command()

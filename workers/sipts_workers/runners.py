@@ -1,11 +1,14 @@
 """The one place that decides who runs tasks."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from sipts.engine.local import thread_runner
 from sipts.engine.tasks import Result, Runner, Task
+from sipts.threads import cores
 from sipts_store import Store
+from sipts_workers.pulse import new_name, reporting
 
 Waiting = Callable[[str | None], None]
 """A runner calls this whenever it waits, with a note for the user or None if all is well. It is cheap, and it raises
@@ -15,16 +18,37 @@ Runners = Callable[[Waiting], AbstractContextManager[Runner]]
 """Opens a runner for one job. Jobs that run at once, each on its own thread, share the workers."""
 
 
+def broker_url() -> str | None:
+    return os.environ.get("SIPTS_BROKER_URL") or None
+
+
+def open_runners(store: Store, threads: int | None = None) -> AbstractContextManager[Runners]:
+    """Celery's workers if a broker is set, or else so many threads of this process."""
+    return _on_celery(url) if (url := broker_url()) else _on_threads(store, threads or cores())
+
+
 @contextmanager
-def open_runners(store: Store, threads: int | None = None) -> Iterator[Runners]:
-    with thread_runner(store.blobs, threads) as shared:
-        yield lambda waiting: nullcontext(_interruptible(shared, waiting))
+def _on_celery(url: str) -> Iterator[Runners]:
+    # Celery is slow to import, and most searches never need it.
+    from sipts_workers.broker import Broker
+    from sipts_workers.dispatch import CeleryRunner
+
+    runs: set[str] = set()
+    with Broker(url) as broker:
+        yield lambda waiting: nullcontext(CeleryRunner(broker, waiting, runs))
 
 
-def _interruptible(shared: Runner, waiting: Waiting) -> Runner:
-    def run(tasks: Iterable[Task]) -> Iterator[tuple[Task, Result]]:
-        for finished in shared(tasks):
-            waiting(None)
-            yield finished
+@contextmanager
+def _on_threads(store: Store, threads: int) -> Iterator[Runners]:
+    with thread_runner(store.blobs, threads) as shared, reporting(store, new_name("threads"), threads) as count:
 
-    return run
+        def runner(waiting: Waiting) -> AbstractContextManager[Runner]:
+            def run(tasks: Iterable[Task]) -> Iterator[tuple[Task, Result]]:
+                for finished in shared(tasks):
+                    count()
+                    waiting(None)
+                    yield finished
+
+            return nullcontext(run)
+
+        yield runner

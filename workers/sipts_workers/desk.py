@@ -1,0 +1,86 @@
+"""What a worker does with one order: check that it may, compute it, and answer."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from sipts.engine.tasks import Result, Task, fingerprint
+from sipts.errors import SiptsError
+from sipts.sequences import NOTHING
+from sipts_store import NotFound, Outage
+from sipts_workers.broker import Broker
+from sipts_workers.messages import KEEP_SECONDS, Reply, begun_key, inbox_key
+
+BEGUN_SECONDS = 86400
+OUTAGE_PAUSE = 1.0
+MAX_REPLY_BYTES = 512 << 20
+"""Redis drops the connection of a client that sends a longer value, which would pass for an outage."""
+
+log = logging.getLogger(__name__)
+
+
+class Refusal(SiptsError):
+    """Another worker may be able to do it."""
+
+
+class Desk:
+    def __init__(self, broker: Broker, evaluate: Callable[[Task], Result], name: str, slots: int) -> None:
+        self._broker, self._evaluate, self._name, self._slots = broker, evaluate, name, slots
+        self._free, self._turnstile = threading.Semaphore(slots), threading.Lock()
+
+    def handle(self, id: str, run: str, task: Task, expected: Mapping[str, str], alone: bool) -> bool:
+        """Whether it delivered a result. Without Redis it gives up, and the job finds the task lost."""
+        redis, inbox = self._broker.redis, inbox_key(run)
+        try:
+            with self._taking(self._slots if alone else 1), self._broker.reaching():
+                redis.set(begun_key(id), self._name, ex=BEGUN_SECONDS)
+                reply = self._answer(id, task, expected)
+                sending = redis.pipeline().rpush(inbox, reply.to_bytes()).expire(inbox, KEEP_SECONDS)
+                sending.delete(begun_key(id)).execute()
+        except Outage as outage:
+            log.warning("Dropped a task. %s", outage)
+            return False
+        return reply.outcome == "done"
+
+    def _answer(self, id: str, task: Task, expected: Mapping[str, str]) -> Reply:
+        try:
+            _check_code(task, expected)
+            result = self._evaluate(task)
+            if result.nbytes >= MAX_REPLY_BYTES - 1024:
+                raise SiptsError("its result is too large for Redis; give a smaller --shard-size")
+            return Reply(id, self._name, "done", result=result)
+        except Outage as outage:
+            time.sleep(OUTAGE_PAUSE)  # The task comes straight back, so this sets the pace of the retries.
+            return Reply(id, self._name, "postponed", str(outage))
+        except (Refusal, NotFound) as error:
+            reason = str(error) if isinstance(error, Refusal) else "its database lacks the job's images"
+            log.warning("Refused '%s': %s.", task.sequence, reason)
+            return Reply(id, self._name, "refused", reason)
+        except Exception as error:
+            expected_error = isinstance(error, SiptsError)
+            cause = str(error) if expected_error else f"{type(error).__name__}: {error}"
+            log.error("'%s' failed: %s", task.sequence, cause, exc_info=not expected_error)
+            return Reply(id, self._name, "failed", cause)
+
+    @contextmanager
+    def _taking(self, slots: int) -> Iterator[None]:
+        with self._turnstile:
+            for _ in range(slots):
+                self._free.acquire()
+        try:
+            yield
+        finally:
+            self._free.release(slots)
+
+
+def _check_code(task: Task, expected: Mapping[str, str]) -> None:
+    for name, theirs in expected.items():
+        what = f"the {task.method} method" if name == NOTHING else f"the filter {name}"
+        try:
+            ours = fingerprint(task.method, name)
+        except (SiptsError, KeyError):
+            raise Refusal(f"{what} is not installed there") from None
+        if ours != theirs:
+            raise Refusal(f"{what} gives other results there; install the same versions everywhere")

@@ -1,0 +1,185 @@
+"""The Celery runner: keep a window of tasks in flight, collect their replies, and send again what was lost."""
+
+import itertools
+import logging
+import math
+import secrets
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from sipts.engine.tasks import Result, Task
+from sipts.errors import SiptsError
+from sipts_store import Outage
+from sipts_workers import roster
+from sipts_workers.broker import SHARED_QUEUE, TASK, Broker, own_queue
+from sipts_workers.losses import Audit
+from sipts_workers.messages import Reply, begun_key, fingerprints, inbox_key
+
+TASKS_PER_SLOT = 3
+"""One runs, one waits in the worker, and one is on its way there or back."""
+MAX_FAILURES = 3
+BATCH = 16
+PAUSE = 0.25
+AUDIT_SECONDS = 0.5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CeleryRunner:
+    """One job's runner."""
+
+    broker: Broker
+    waiting: Callable[[str | None], None]
+    runs: set[str]
+    """The runs under way in this process, of any job. They split the window evenly."""
+    refusals: dict[str, str] = field(default_factory=dict)
+    """The workers that refused this job, and why."""
+
+    def __call__(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Result]]:
+        run = _Run(self, tasks)
+        self.runs.add(run.name)
+        try:
+            yield from run.results()
+        finally:
+            self.runs.discard(run.name)
+
+
+@dataclass
+class _Order:
+    id: str
+    task: Task
+    queue: str | None = None
+    """Where it was sent, or None while it waits to be."""
+    failures: int = 0
+
+
+class _Run:
+    def __init__(self, job: CeleryRunner, tasks: Iterable[Task]) -> None:
+        self.name = secrets.token_hex(8)
+        self._job, self._broker, self._redis = job, job.broker, job.broker.redis
+        self._fresh = (_Order(f"{self.name}-{number}", task) for number, task in enumerate(tasks))
+        self._open: dict[str, _Order] = {}
+        self._unsent: deque[_Order] = deque()
+        self._audit = Audit(self._redis)
+        self._slots: dict[str, int] = {}
+        self._next_look = 0.0
+        self._drained = True
+        self._trouble: str | None = None
+
+    def results(self) -> Iterator[tuple[Task, Result]]:
+        while self._top_up():
+            for reply in self._exchange():
+                if reply.result is None:
+                    self._handle_setback(reply)
+                elif order := self._open.pop(reply.id, None):  # A second result for one task is dropped here.
+                    self._trouble = None
+                    yield order.task, reply.result
+            self._job.waiting(self._note())
+
+    def _top_up(self) -> bool:
+        """Open as many orders as the window has room for, and say whether any are open."""
+        window = math.ceil(TASKS_PER_SLOT * sum(self._willing().values()) / len(self._job.runs))
+        for order in itertools.islice(self._fresh, max(max(window, 1) - len(self._open), 0)):
+            self._open[order.id] = order
+            self._unsent.append(order)
+        return bool(self._open)
+
+    def _exchange(self) -> list[Reply]:
+        try:
+            with self._broker.reaching():
+                if time.monotonic() >= self._next_look:
+                    self._look_around()
+                    self._top_up()
+                self._send()
+                return self._receive()
+        except Outage as outage:
+            if self._trouble != str(outage):
+                log.warning("%s. Waiting for it.", str(outage).rstrip("."))
+            self._trouble, self._next_look, self._drained = str(outage), 0.0, False
+            time.sleep(PAUSE)
+            return []
+
+    def _look_around(self) -> None:
+        live = roster.read(self._redis)
+        self._slots = {name: presence.slots for name, presence in live.workers.items()}
+        self._next_look = time.monotonic() + AUDIT_SECONDS
+        if not self._willing():
+            self._trouble = None
+        if not self._drained:  # What looks lost may be among the replies still to be read.
+            return
+        if lost := self._audit.lost({id: order.queue for id, order in self._open.items() if order.queue}, live):
+            log.info("Sending %d lost tasks again.", len(lost))
+            keys = [begun_key(id) for id in lost]
+            workers, _ = self._redis.pipeline().mget(keys).delete(*keys).execute()
+            for id, worker in zip(lost, workers, strict=True):
+                if worker and worker.decode() not in live.workers:
+                    self._count_failure(self._open[id], worker.decode(), "the worker died while running it")
+                self._send_again(self._open[id])
+
+    def _send(self) -> None:
+        while self._unsent and self._willing():
+            order = self._unsent.popleft()
+            if order.id in self._open:
+                # If the send fails, no one knows whether it landed. The audit finds out.
+                order.queue = self._choose_queue()
+                self._broker.celery.send_task(
+                    TASK,
+                    # After a failure it runs alone, so that a crash is not blamed on its neighbours.
+                    (self.name, order.task, fingerprints(order.task), order.failures > 0),
+                    task_id=order.id,
+                    queue=order.queue,
+                    ignore_result=True,
+                    argsrepr=f"({order.task.kind} of {order.task.sequence} on {order.task.shard[:12]})",
+                    kwargsrepr="{}",
+                )
+
+    def _choose_queue(self) -> str:
+        willing = self._willing()
+        if len(willing) == len(self._slots):
+            return SHARED_QUEUE
+        load = Counter(order.queue for order in self._open.values())
+        return own_queue(min(willing, key=lambda worker: load[own_queue(worker)] / willing[worker]))
+
+    def _receive(self) -> list[Reply]:
+        popped: Any = self._redis.blmpop(PAUSE, 1, inbox_key(self.name), direction="LEFT", count=BATCH)
+        replies = [Reply.from_bytes(data) for data in popped[1]] if popped else []
+        self._drained = len(replies) < BATCH
+        return replies
+
+    def _handle_setback(self, reply: Reply) -> None:
+        if not (order := self._open.get(reply.id)) or not order.queue:
+            return
+        if reply.outcome == "failed":
+            self._count_failure(order, reply.worker, reply.reason)
+        elif reply.outcome == "postponed":
+            self._trouble = f"{reply.worker}: {reply.reason}"
+        elif reply.worker not in self._job.refusals:
+            log.warning("%s refuses this job: %s", reply.worker, reply.reason)
+            self._job.refusals[reply.worker] = reply.reason
+        self._send_again(order)
+
+    def _count_failure(self, order: _Order, worker: str, cause: str) -> None:
+        order.failures += 1
+        if order.failures >= MAX_FAILURES:
+            raise SiptsError(
+                f"'{order.task.sequence}' failed {order.failures} times on shard {order.task.shard[:12]}, "
+                f"last on {worker}: {cause}"
+            )
+
+    def _send_again(self, order: _Order) -> None:
+        order.queue = None
+        self._unsent.append(order)
+
+    def _willing(self) -> dict[str, int]:
+        return {worker: slots for worker, slots in self._slots.items() if worker not in self._job.refusals}
+
+    def _note(self) -> str | None:
+        if self._trouble or self._willing():
+            return self._trouble
+        for worker in self._slots:
+            return f"waiting for workers, as {worker} refuses: {self._job.refusals[worker]}"
+        return "waiting for workers"

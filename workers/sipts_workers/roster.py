@@ -1,0 +1,55 @@
+"""Which workers are alive and which tasks each holds, on Redis's clock, so that it survives a database outage."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from redis import Redis
+
+from sipts_workers.broker import own_queue
+from sipts_workers.messages import KEEP_SECONDS
+
+KEY = "sipts:workers"
+BEAT_SECONDS = 0.5
+ALIVE_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Presence:
+    slots: int
+    seen: float
+    holding: list[str]
+    """The tasks that it had taken and not yet answered, at `seen` or a moment later."""
+
+
+@dataclass(frozen=True)
+class Roster:
+    now: float
+    workers: dict[str, Presence]
+
+
+def announce(redis: Redis, worker: str, slots: int, holding: Callable[[], list[str]]) -> None:
+    now = _seconds(redis.time())  # Read first, so that the list is never older than its date.
+    redis.pipeline().hset(KEY, worker, json.dumps([slots, now, holding()])).expire(KEY, KEEP_SECONDS).execute()
+
+
+def remove(redis: Redis, worker: str) -> None:
+    redis.pipeline().hdel(KEY, worker).delete(own_queue(worker)).execute()
+
+
+def read(redis: Redis) -> Roster:
+    """The live workers. The others are struck off, and come back with their next beat if they only stalled."""
+    time, entries = redis.pipeline().time().hgetall(KEY).execute()
+    roster = Roster(_seconds(time), {})
+    for name, entry in entries.items():
+        presence = Presence(*json.loads(entry))
+        if presence.seen > roster.now - ALIVE_SECONDS:
+            roster.workers[name.decode()] = presence
+        else:
+            remove(redis, name.decode())
+    return roster
+
+
+def _seconds(time: Any) -> float:
+    return time[0] + time[1] / 1e6

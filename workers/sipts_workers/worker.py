@@ -1,0 +1,73 @@
+"""A Celery worker. It runs tasks on threads: the kernels release the GIL, and one cache of shards serves them all."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from celery.worker import state
+from celery.worker.consumer import Consumer
+
+from sipts.engine.tasks import CACHE_BYTES, Evaluator, Task, fingerprint
+from sipts.filters import all_filters
+from sipts.settings import Settings
+from sipts.threads import serial_blas
+from sipts_store import Store
+from sipts_workers import roster
+from sipts_workers.broker import SHARED_QUEUE, TASK, Broker, own_queue
+from sipts_workers.desk import Desk
+from sipts_workers.pulse import beating, new_name, reporting
+
+log = logging.getLogger(__name__)
+
+
+@serial_blas()
+def work(store: Store, broker: Broker, slots: int, cache_bytes: int = CACHE_BYTES) -> int:
+    """Run tasks until SIGTERM or SIGINT, finish those that have begun, and return an exit status."""
+    _warm_up()
+    name = new_name("worker")
+    desk = Desk(broker, Evaluator(store.blobs, cache_bytes), name, slots)
+    with reporting(store, name, slots) as count, _present(broker, name, slots):
+
+        @broker.celery.task(name=TASK, bind=True, shared=False)
+        def evaluate(self: Any, run: str, task: list[Any], fingerprints: dict[str, str], alone: bool) -> None:
+            if desk.handle(self.request.id, run, Task(*task), fingerprints, alone):
+                count()
+
+        log.info(
+            "%s runs %d tasks at a time from %s on the images in %s.", name, slots, broker.location, store.location
+        )
+        worker = broker.celery.Worker(
+            hostname=name,
+            pool_cls="threads",
+            concurrency=slots,
+            queues=[SHARED_QUEUE, own_queue(name)],
+            consumer_cls=Consumer,
+            without_mingle=True,
+            without_gossip=True,
+            quiet=True,
+            loglevel=logging.WARNING,
+        )
+        worker.start()
+    return worker.exitcode or 0
+
+
+def _warm_up() -> None:
+    """Compile the default method's kernels before joining, so that no job waits on a newcomer's first tasks."""
+    for found in all_filters():
+        with suppress(Exception):  # A broken filter should fail the jobs that use it, not the worker.
+            fingerprint(Settings.of().method, found.name)
+
+
+@contextmanager
+def _present(broker: Broker, name: str, slots: int) -> Iterator[None]:
+    def beat() -> None:
+        with broker.reaching():
+            roster.announce(broker.redis, name, slots, lambda: list(state.requests))
+
+    def leave() -> None:
+        with broker.reaching():
+            roster.remove(broker.redis, name)
+
+    with beating(beat, roster.BEAT_SECONDS, leave):
+        yield
