@@ -14,10 +14,12 @@ from pathlib import Path
 import psycopg
 import pytest
 
+LOOPBACK = "127.0.0.1"
+
 
 def free_port():
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+        probe.bind((LOOPBACK, 0))
         return probe.getsockname()[1]
 
 
@@ -30,10 +32,10 @@ def eventually(condition, seconds=90):
     return value
 
 
-def _program(name, package):
+def program(name, how_to_install):
     found = shutil.which(name) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is missing: apt-get install {package}")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is missing: {how_to_install}")
     return Path(found).resolve()
 
 
@@ -41,9 +43,10 @@ class Server:
     """As a context manager it starts, and on leaving stops and deletes its files."""
 
     stop_signal = signal.SIGKILL
+    password = "s3cret-word"
 
-    def __init__(self):
-        self.port, self.process, self.account = free_port(), None, {}
+    def __init__(self, host):
+        self.host, self.port, self.process, self.account = host, free_port(), None, {}
         self.folder = Path(tempfile.mkdtemp(prefix="sipts-server-"))
 
     def start(self):
@@ -73,11 +76,11 @@ class Server:
 
 class Postgres(Server):
     stop_signal = signal.SIGINT  # A fast shutdown, which drops every connection.
-    password = "s3cret-word"
 
-    def __init__(self):
-        self.initdb = _program("initdb", "postgresql")
-        super().__init__()
+    def __init__(self, host=LOOPBACK, options=()):
+        self.options = options
+        self.initdb = program("initdb", "apt-get install postgresql")
+        super().__init__(host)
         self.names = (f"test{n}" for n in itertools.count())
         (self.folder / "password").write_text(self.password)
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
@@ -99,13 +102,15 @@ class Postgres(Server):
             "-N",
         ]
         subprocess.run([self.initdb, *options], check=True, capture_output=True, cwd=self.folder, **self.account)
+        with (self.folder / "data" / "pg_hba.conf").open("a") as rules:
+            rules.write("host all all samenet password\n")
 
     def command(self):
-        options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-c", "fsync=off"]
-        return [self.initdb.with_name("postgres"), "-D", self.folder / "data", *options]
+        options = ["-h", self.host, "-p", str(self.port), "-k", "", "-c", "fsync=off"]
+        return [self.initdb.with_name("postgres"), "-D", self.folder / "data", *options, *self.options]
 
     def url(self, database="postgres"):
-        return f"postgresql://sipts:{self.password}@127.0.0.1:{self.port}/{database}"
+        return f"postgresql://sipts:{self.password}@{self.host}:{self.port}/{database}"
 
     def answers(self):
         try:
@@ -114,9 +119,9 @@ class Postgres(Server):
             return False
         return True
 
-    def new_database(self):
+    def new_database(self, name=None):
         """The URL of an empty database."""
-        name = next(self.names)
+        name = name or next(self.names)
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
@@ -125,17 +130,18 @@ class Postgres(Server):
 class Redis(Server):
     """It saves nothing, so it restarts empty."""
 
-    def __init__(self):
+    def __init__(self, host=LOOPBACK):
         # Debian's redis-server is a link to a program that acts on the name it is called by.
-        self.program = _program("redis-server", "redis-server").with_name("redis-server")
-        super().__init__()
+        self.program = program("redis-server", "apt-get install redis-server").with_name("redis-server")
+        super().__init__(host)
 
     def command(self):
-        return [self.program, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        options = ["--bind", self.host, "--port", str(self.port), "--requirepass", self.password]
+        return [self.program, *options, "--save", ""]
 
     def url(self):
-        return f"redis://127.0.0.1:{self.port}/0"
+        return f"redis://:{self.password}@{self.host}:{self.port}/0"
 
     def answers(self):
         with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+            return probe.connect_ex((self.host, self.port)) == 0

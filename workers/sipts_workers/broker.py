@@ -51,12 +51,15 @@ class Broker:
                 lengths.llen(queue)
             return sum(lengths.execute())
 
+    def close(self) -> None:
+        self.celery.close()
+        self.redis.connection_pool.disconnect()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.celery.close()
-        self.redis.connection_pool.disconnect()
+        self.close()
 
 
 def own_queue(worker: str) -> str:
@@ -108,7 +111,8 @@ def _celery(url: str, timeout: float) -> Celery:
         # One task waits behind each that runs, which hides the round trip and hoards little.
         worker_prefetch_multiplier=1,
         worker_enable_prefetch_count_reduction=False,
-        worker_cancel_long_running_tasks_on_connection_loss=False,
+        # It applies only to late acknowledgements, which these tasks don't use. Unset, it warns at each outage.
+        worker_cancel_long_running_tasks_on_connection_loss=True,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
     )

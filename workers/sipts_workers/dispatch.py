@@ -17,6 +17,7 @@ from sipts_workers import roster
 from sipts_workers.broker import SHARED_QUEUE, TASK, Broker, own_queue
 from sipts_workers.losses import Audit
 from sipts_workers.messages import Reply, begun_key, fingerprints, inbox_key
+from sipts_workers.roster import Roster
 
 TASKS_PER_SLOT = 3
 """One runs, one waits in the worker, and one is on its way there or back."""
@@ -67,8 +68,8 @@ class _Run:
         self._audit = Audit(self._redis)
         self._slots: dict[str, int] = {}
         self._next_look = 0.0
-        self._drained = True
-        self._trouble: str | None = None
+        self._outage: str | None = None
+        self._postponed: str | None = None
 
     def results(self) -> Iterator[tuple[Task, Result]]:
         while self._top_up():
@@ -76,7 +77,7 @@ class _Run:
                 if reply.result is None:
                     self._handle_setback(reply)
                 elif order := self._open.pop(reply.id, None):  # A second result for one task is dropped here.
-                    self._trouble = None
+                    self._postponed = None
                     yield order.task, reply.result
             self._job.waiting(self._note())
 
@@ -89,30 +90,34 @@ class _Run:
         return bool(self._open)
 
     def _exchange(self) -> list[Reply]:
+        replies: list[Reply] = []
         try:
             with self._broker.reaching():
-                if time.monotonic() >= self._next_look:
-                    self._look_around()
-                    self._top_up()
+                live = self._call_the_roll() if time.monotonic() >= self._next_look else None
                 self._send()
-                return self._receive()
+                replies = self._receive()
+                # Only now that the inbox is empty: a worker lets go of a task once it has answered it.
+                if live and len(replies) < BATCH:
+                    self._recover(live, {reply.id for reply in replies})
+            self._outage = None
         except Outage as outage:
-            if self._trouble != str(outage):
+            if not self._outage:
                 log.warning("%s. Waiting for it.", str(outage).rstrip("."))
-            self._trouble, self._next_look, self._drained = str(outage), 0.0, False
+            self._outage, self._next_look = str(outage), 0.0
             time.sleep(PAUSE)
-            return []
+        return replies
 
-    def _look_around(self) -> None:
+    def _call_the_roll(self) -> Roster:
         live = roster.read(self._redis)
         self._slots = {name: presence.slots for name, presence in live.workers.items()}
         self._next_look = time.monotonic() + AUDIT_SECONDS
-        if not self._willing():
-            self._trouble = None
-        if not self._drained:  # What looks lost may be among the replies still to be read.
-            return
-        if lost := self._audit.lost({id: order.queue for id, order in self._open.items() if order.queue}, live):
-            log.info("Sending %d lost tasks again.", len(lost))
+        self._top_up()
+        return live
+
+    def _recover(self, live: Roster, answered: set[str]) -> None:
+        sent_to = {id: order.queue for id, order in self._open.items() if order.queue and id not in answered}
+        if lost := self._audit.lost(sent_to, live):
+            log.info("Lost tasks to send again: %d.", len(lost))
             keys = [begun_key(id) for id in lost]
             workers, _ = self._redis.pipeline().mget(keys).delete(*keys).execute()
             for id, worker in zip(lost, workers, strict=True):
@@ -146,9 +151,7 @@ class _Run:
 
     def _receive(self) -> list[Reply]:
         popped: Any = self._redis.blmpop(PAUSE, 1, inbox_key(self.name), direction="LEFT", count=BATCH)
-        replies = [Reply.from_bytes(data) for data in popped[1]] if popped else []
-        self._drained = len(replies) < BATCH
-        return replies
+        return [Reply.from_bytes(data) for data in popped[1]] if popped else []
 
     def _handle_setback(self, reply: Reply) -> None:
         if not (order := self._open.get(reply.id)) or not order.queue:
@@ -156,7 +159,7 @@ class _Run:
         if reply.outcome == "failed":
             self._count_failure(order, reply.worker, reply.reason)
         elif reply.outcome == "postponed":
-            self._trouble = f"{reply.worker}: {reply.reason}"
+            self._postponed = f"{reply.worker}: {reply.reason}"
         elif reply.worker not in self._job.refusals:
             log.warning("%s refuses this job: %s", reply.worker, reply.reason)
             self._job.refusals[reply.worker] = reply.reason
@@ -172,14 +175,15 @@ class _Run:
 
     def _send_again(self, order: _Order) -> None:
         order.queue = None
+        self._audit.forget(order.id)
         self._unsent.append(order)
 
     def _willing(self) -> dict[str, int]:
         return {worker: slots for worker, slots in self._slots.items() if worker not in self._job.refusals}
 
     def _note(self) -> str | None:
-        if self._trouble or self._willing():
-            return self._trouble
+        if self._outage or self._willing():
+            return self._outage or self._postponed
         for worker in self._slots:
             return f"waiting for workers, as {worker} refuses: {self._job.refusals[worker]}"
         return "waiting for workers"

@@ -5,26 +5,33 @@ from collections.abc import Mapping
 
 from redis import Redis
 
-from sipts_workers.roster import Roster
+from sipts_workers.roster import Roster, seconds
 
 GRACE_SECONDS = 1.0
 """Time for a task that has left the queue to show up among those that its worker holds."""
 
 
 class Audit:
-    """A task that was sent is in a queue, in a live worker's hands, or answered. Empty the inbox between calls."""
+    """A task that was sent is in a queue, in a live worker's hands, or answered."""
 
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
         self._missing_since: dict[str, float] = {}
 
     def lost(self, sent_to: Mapping[str, str], roster: Roster) -> list[str]:
-        """Of these unanswered tasks, each with its queue, those that every live worker has since denied holding."""
+        """Of these tasks, each with its queue, those that left it and that every live worker has since denied holding.
+
+        Leave out the tasks that were answered by the time of the roster.
+        """
         missing = set(sent_to).difference(*(presence.holding for presence in roster.workers.values()))
-        for queue in {sent_to[id] for id in missing}:
-            [messages] = self._redis.pipeline().lrange(queue, 0, -1).execute()
-            missing -= {json.loads(message)["headers"].get("id") for message in messages}
+        with self._redis.pipeline() as reading:
+            for queue in {sent_to[id] for id in missing}:
+                reading.lrange(queue, 0, -1)
+            *queues, now = reading.time().execute()
+        missing -= {json.loads(message)["headers"].get("id") for queue in queues for message in queue}
+        self._missing_since = {id: self._missing_since.get(id, seconds(now)) for id in missing}
         all_heard = min((presence.seen for presence in roster.workers.values()), default=roster.now)
-        since = {id: self._missing_since.get(id, roster.now) for id in missing}
-        self._missing_since = {id: time for id, time in since.items() if all_heard <= time + GRACE_SECONDS}
-        return sorted(missing - set(self._missing_since))
+        return [id for id, since in self._missing_since.items() if all_heard > since + GRACE_SECONDS]
+
+    def forget(self, id: str) -> None:
+        self._missing_since.pop(id, None)

@@ -30,7 +30,7 @@ class Roster:
 
 
 def announce(redis: Redis, worker: str, slots: int, holding: Callable[[], list[str]]) -> None:
-    now = _seconds(redis.time())  # Read first, so that the list is never older than its date.
+    now = seconds(redis.time())  # Read first, so that the list is never older than its date.
     redis.pipeline().hset(KEY, worker, json.dumps([slots, now, holding()])).expire(KEY, KEEP_SECONDS).execute()
 
 
@@ -41,7 +41,7 @@ def remove(redis: Redis, worker: str) -> None:
 def read(redis: Redis) -> Roster:
     """The live workers. The others are struck off, and come back with their next beat if they only stalled."""
     time, entries = redis.pipeline().time().hgetall(KEY).execute()
-    roster = Roster(_seconds(time), {})
+    roster = Roster(seconds(time), {})
     for name, entry in entries.items():
         presence = Presence(*json.loads(entry))
         if presence.seen > roster.now - ALIVE_SECONDS:
@@ -51,5 +51,6 @@ def read(redis: Redis) -> Roster:
     return roster
 
 
-def _seconds(time: Any) -> float:
+def seconds(time: Any) -> float:
+    """From the reply to Redis's TIME."""
     return time[0] + time[1] / 1e6

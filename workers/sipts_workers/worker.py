@@ -7,12 +7,13 @@ from typing import Any
 
 from celery.worker import state
 from celery.worker.consumer import Consumer
+from kombu import Connection
 
 from sipts.engine.tasks import CACHE_BYTES, Evaluator, Task, fingerprint
 from sipts.filters import all_filters
 from sipts.settings import Settings
 from sipts.threads import serial_blas
-from sipts_store import Store
+from sipts_store import Outage, Store
 from sipts_workers import roster
 from sipts_workers.broker import SHARED_QUEUE, TASK, Broker, own_queue
 from sipts_workers.desk import Desk
@@ -42,7 +43,7 @@ def work(store: Store, broker: Broker, slots: int, cache_bytes: int = CACHE_BYTE
             pool_cls="threads",
             concurrency=slots,
             queues=[SHARED_QUEUE, own_queue(name)],
-            consumer_cls=Consumer,
+            consumer_cls=_PromptConsumer,
             without_mingle=True,
             without_gossip=True,
             quiet=True,
@@ -50,6 +51,14 @@ def work(store: Store, broker: Broker, slots: int, cache_bytes: int = CACHE_BYTE
         )
         worker.start()
     return worker.exitcode or 0
+
+
+class _PromptConsumer(Consumer):
+    """Celery's own pauses between attempts to reconnect grow to 30 seconds, and no setting shortens them."""
+
+    def ensure_connected(self, conn: Connection) -> Connection:
+        conn.ensure_connection(interval_start=1, interval_step=0, interval_max=1, callback=state.maybe_shutdown)
+        return super().ensure_connected(conn)
 
 
 def _warm_up() -> None:
@@ -61,9 +70,18 @@ def _warm_up() -> None:
 
 @contextmanager
 def _present(broker: Broker, name: str, slots: int) -> Iterator[None]:
+    reached = True
+
     def beat() -> None:
-        with broker.reaching():
-            roster.announce(broker.redis, name, slots, lambda: list(state.requests))
+        nonlocal reached
+        try:
+            with broker.reaching():
+                roster.announce(broker.redis, name, slots, lambda: list(state.requests))
+            reached = True
+        except Outage as outage:
+            if reached:
+                log.warning("%s. Waiting for it.", str(outage).rstrip("."))
+            reached = False
 
     def leave() -> None:
         with broker.reaching():
