@@ -103,11 +103,11 @@ def to_8_bits(values: Array, white: int) -> Pixels:
 
 
 def without_alpha(pixels: Pixels) -> Pixels:
-    if pixels.shape[-1] != 4:
+    if pixels.shape[-1] not in (2, 4):
         return pixels
-    if pixels[..., 3].min() < 255:
+    if pixels[..., -1].min() < 255:
         raise SiptsError("has transparent pixels; flatten it onto the background that the classifier sees")
-    return pixels[..., :3]
+    return pixels[..., :-1]
 
 
 def white_of(array: Array) -> int:

@@ -37,7 +37,7 @@ def decode_pixels(data: bytes) -> Pixels:
     if image.dtype != np.uint8:
         image = to_8_bits(image, 65535 if image.dtype == np.uint16 else white_of(image))
     image = image[..., None] if image.ndim == 2 else without_alpha(image)
-    return image if image.shape[2] == 1 else np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), np.uint8)
+    return np.ascontiguousarray(image if image.shape[2] == 1 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB), np.uint8)
 
 
 def is_lossy(data: bytes) -> bool:

@@ -54,7 +54,11 @@ def statistics(blocks: Iterable[tuple[Planes, Planes]], folds: NDArray[np.uint8]
 
 
 def measure(clean: list[NDArray[np.int64]], attacks: list[NDArray[np.int64]]) -> list[dict[str, float]]:
-    """The six measures, each brought into [0, 1) by x / (1 + x), which owes nothing to the rest of the population."""
+    """The six measures, each brought into [½, 1) by a fixed map, which owes nothing to the rest of the population.
+
+    Equation 13 divides each measure by the others, so with measures near 0 it would favour the sequence that does
+    nothing. The cross-entropies are counted above the entropy, which two equal sets would have too.
+    """
     shares = np.array([sum(clean), *attacks], np.float64)
     shares /= np.maximum(shares.sum(-1, keepdims=True), 1)
     means = (shares[:, 0] * LEVELS).sum(1, keepdims=True)
@@ -64,12 +68,17 @@ def measure(clean: list[NDArray[np.int64]], attacks: list[NDArray[np.int64]]) ->
     raw = {
         "average": (means[1:, 0] - means[0, 0]) ** 2,
         "euclidean": np.linalg.norm(values[1:] - values[0], axis=1),
-        "cross_entropy": -(values[1:] * np.log(values[0])).sum(1),
-        "density": -(densities[1:] * np.log(densities[0])).sum(1),
-        "loss": -1 / (np.log(values[0]) + np.log(np.maximum(1 - values[1:], EMPTY_BIN))).mean(1),
+        "cross_entropy": _excess_cross_entropy(values),
+        "density": _excess_cross_entropy(densities / densities.sum(1, keepdims=True)),
+        "loss": -1 / (np.log(values[0]) + np.log(np.maximum(1 - values[1:], EMPTY_BIN))).sum(1),
         "lbp": np.linalg.norm(patterns[1:] - patterns[0], axis=1),
     }
-    return [{name: x[a] / (1 + x[a]) for name, x in raw.items()} for a in range(len(attacks))]
+    return [{name: 1 - 0.5 / (1 + x[a]) for name, x in raw.items()} for a in range(len(attacks))]
+
+
+def _excess_cross_entropy(shares: Scores) -> Scores:
+    """Of each later row against the first."""
+    return (shares[1:] * np.log(shares[1:] / shares[0])).sum(1)
 
 
 def fitness(sequence: str, measures: Mapping[str, float], weights: Mapping[str, float] | None) -> float:

@@ -32,13 +32,18 @@ def spikes(*levels):
 
 def test_measures_of_two_known_histograms():
     (measures,) = paper.measure([spikes(10, 0)], [spikes(12, 0)])
-    raw = {name: value / (1 - value) for name, value in measures.items()}
+    raw = {name: 0.5 / (1 - value) - 1 for name, value in measures.items()}
     assert raw["average"] == pytest.approx(4, rel=1e-3)
     assert raw["euclidean"] == pytest.approx(2**0.5)
     assert raw["cross_entropy"] == pytest.approx(np.log(1e9), rel=1e-3)
-    assert raw["density"] == pytest.approx(np.log(2 * np.pi) / 2 + (1 + 4) / 2, rel=0.01)
-    assert raw["loss"] == pytest.approx(1 / np.log(1e9), rel=1e-3)
+    assert raw["density"] == pytest.approx(4 / 2, rel=0.01)
+    assert raw["loss"] == pytest.approx(1 / (256 * np.log(1e9)), rel=1e-3)
     assert raw["lbp"] == 0
+
+
+def test_sets_that_differ_are_fitter_than_sets_that_do_not():
+    same, near, far = paper.measure([spikes(0, 0)], [spikes(0, 0), spikes(0, 0) * 9 + spikes(1, 0), spikes(9, 9)])
+    assert paper.fitness("", same, None) < paper.fitness("", near, None) < paper.fitness("", far, None)
 
 
 def test_a_measure_is_weighted_by_its_value_over_the_others():
