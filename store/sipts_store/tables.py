@@ -147,8 +147,8 @@ evaluations = Table(
     _required("measures", JSON),
     Index(None, "sequence", "job_id"),
     Index(None, "job_id", "attack", "fitness"),
-    _finalist_index("validation_f1"),
-    _finalist_index("attack", "validation_f1"),
+    _finalist_index("validation_f1", "job_id", "sequence", "attack"),
+    _finalist_index("attack", "validation_f1", "job_id", "sequence"),
     _finalist_index("job_id", "validation_f1"),
     _finalist_index("sequence", "attack", "best"),
 )

@@ -161,7 +161,7 @@ def upgrade() -> None:
     op.create_index(
         "ix_finalists_attack",
         "evaluations",
-        ["attack", "validation_f1"],
+        ["attack", "validation_f1", "job_id", "sequence"],
         unique=False,
         sqlite_where=sa.text("validation_f1 IS NOT NULL"),
         postgresql_where=sa.text("validation_f1 IS NOT NULL"),
@@ -185,7 +185,7 @@ def upgrade() -> None:
     op.create_index(
         "ix_finalists_validation_f1",
         "evaluations",
-        ["validation_f1"],
+        ["validation_f1", "job_id", "sequence", "attack"],
         unique=False,
         sqlite_where=sa.text("validation_f1 IS NOT NULL"),
         postgresql_where=sa.text("validation_f1 IS NOT NULL"),
