@@ -12,6 +12,7 @@ import typer
 from sipts.errors import SiptsError
 from sipts_cli import datasets, jobs, models, operate
 from sipts_cli.attack import attack
+from sipts_cli.dashboard import dashboard
 from sipts_cli.demo import demo
 from sipts_cli.detect import detect, evaluate
 from sipts_cli.output import plain
@@ -22,7 +23,7 @@ from sipts_cli.serve import serve
 ERROR, INTERRUPTED = 2, 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (demo, search, detect, evaluate, serve, attack, redteam, operate.orchestrator, operate.worker):
+for command in (demo, search, detect, evaluate, dashboard, serve, attack, redteam, operate.orchestrator, operate.worker):
     app.command()(command)
 for name, group in {"jobs": jobs.app, "datasets": datasets.app, "models": models.app, "db": operate.db}.items():
     app.add_typer(group, name=name, no_args_is_help=True)

@@ -1,8 +1,10 @@
 """Assembling a SIPTS from stored work, with no new search, and adding an attack to one."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+import threading
+import time
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 
 from sipts.assembly.assemble import Wishes
 from sipts.assembly.study import Study
@@ -23,6 +25,10 @@ from sipts_orchestrator.submit import submit
 from sipts_store import NotFound, Store
 from sipts_store.jobs import Job
 from sipts_workers.runners import Runners
+
+KEPT = 4
+KEPT_SECONDS = 3600
+"""Well within the life of a draft."""
 
 Earlier = tuple[Sequence[Dataset], int]
 """A search's datasets and split seed, which say what it trained on."""
@@ -56,22 +62,51 @@ def workshop(
 
     With no jobs, the sequences alone are the candidates, on the attacks of the latest job that tried each.
     """
-    candidates = {canonical(sequence) for sequence in sequences}
-    ids = tuple(dict.fromkeys(jobs or sorted(map(store.work.finder, candidates))))
-    if not ids:
-        raise SiptsError("Give at least one job or sequence to assemble from.")
-    first, *others = sources = [store.jobs.get(id) for id in ids]
-    candidates.update(sequence for id in jobs for sequence in store.work.result(id).finalists)
-    with store.blobs.draft() as draft:
-        if others:
-            attacks = {name: store.datasets.content(id) for name, id in _all_attacks(sources).items()}
-            earlier = [_trained_on(store, job) for job in sources]
-            plan = make_plan(store.datasets.content(first.clean_id), attacks, first.settings, draft, earlier)
-            draft.flush()
-        else:
-            plan = store.jobs.plan(first.id)
-        with _fitted(store, runners, plan, first.settings, candidates, ids, watcher) as fitted:
-            yield fitted
+    with _planned(store, jobs, sequences) as planned, _fitted(store, runners, *planned, watcher) as fitted:
+        yield fitted
+
+
+class Workshops:
+    """Keeps the last few workshops fitted, for users who come back with other wishes. Threads may share it."""
+
+    def __init__(self, store: Store, runners: Runners) -> None:
+        self._store, self._runners = store, runners
+        self._kept: dict[Hashable, _Kept] = {}
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def open(
+        self, jobs: Sequence[int], sequences: Collection[str] = (), watcher: Watcher | None = None
+    ) -> Iterator[Workshop]:
+        """As `workshop`."""
+        key, watcher = (tuple(jobs), frozenset(sequences)), watcher or Watcher()
+        self._trim(KEPT)
+        if not (kept := self._kept.get(key)):
+            with ExitStack() as held:
+                planned = held.enter_context(_planned(self._store, jobs, sequences))
+                with _fitted(self._store, self._runners, *planned, watcher) as fitted, self._lock:
+                    if key not in self._kept:  # Another thread may have been quicker.
+                        self._kept[key] = _Kept(fitted, held.pop_all(), time.monotonic())
+                    kept = self._kept[key]
+        with self._runners(watcher.note) as run:
+            yield replace(kept.workshop, bench=replace(kept.workshop.bench, run=run, progress=watcher.progress))
+
+    def close(self) -> None:
+        self._trim(0)
+
+    def _trim(self, most: int) -> None:
+        with self._lock:
+            for key, kept in list(self._kept.items()):
+                if len(self._kept) > most or time.monotonic() > kept.since + KEPT_SECONDS:
+                    self._kept.pop(key).held.close()
+
+
+@dataclass(frozen=True)
+class _Kept:
+    workshop: Workshop
+    held: ExitStack
+    """The draft that holds its plan's shards."""
+    since: float
 
 
 def assemble(
@@ -114,6 +149,27 @@ def add_attack(
             store, runners, plan, settings, candidates, (*(old.id for old in old_jobs), job), watcher
         ) as fitted:
             return fitted.finish()
+
+
+@contextmanager
+def _planned(
+    store: Store, jobs: Collection[int], sequences: Collection[str]
+) -> Iterator[tuple[Plan, Settings, set[str], tuple[int, ...]]]:
+    candidates = {canonical(sequence) for sequence in sequences}
+    ids = tuple(dict.fromkeys(jobs or sorted(map(store.work.finder, candidates))))
+    if not ids:
+        raise SiptsError("Give at least one job or sequence to assemble from.")
+    first, *others = sources = [store.jobs.get(id) for id in ids]
+    candidates.update(sequence for id in jobs for sequence in store.work.result(id).finalists)
+    with store.blobs.draft() as draft:
+        if others:
+            attacks = {name: store.datasets.content(id) for name, id in _all_attacks(sources).items()}
+            earlier = [_trained_on(store, job) for job in sources]
+            plan = make_plan(store.datasets.content(first.clean_id), attacks, first.settings, draft, earlier)
+            draft.flush()
+        else:
+            plan = store.jobs.plan(first.id)
+        yield plan, first.settings, candidates, ids
 
 
 @contextmanager

@@ -7,10 +7,12 @@ from sipts_store.blobs import StoredBlobs
 from sipts_store.database import Database
 from sipts_store.datasets import Datasets
 from sipts_store.events import Events
+from sipts_store.history import History
 from sipts_store.jobs import Jobs
 from sipts_store.leases import Leases
 from sipts_store.location import locate
 from sipts_store.models import Models
+from sipts_store.monitoring import Monitoring
 from sipts_store.work import Work
 from sipts_store.workers import Workers
 
@@ -25,8 +27,10 @@ class Store:
         self.jobs = Jobs(db)
         self.leases = Leases(db)
         self.work = Work(db)
+        self.history = History(db)
         self.models = Models(db)
         self.events = Events(db)
+        self.monitoring = Monitoring(db)
         self.workers = Workers(db)
 
     def close(self) -> None:

@@ -1,0 +1,90 @@
+"""Who may use the dashboard. The gate stands before all of Streamlit, so it guards uploads and downloads too."""
+
+import hmac
+import ipaddress
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+COOKIE = "sipts_dashboard"
+HEALTH = "/_stcore/health"
+MAX_FORM_BYTES = 1 << 14
+SIGN_IN = (Path(__file__).with_name("assets") / "sign_in.html").read_text()
+
+POLICY = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; form-action 'self'; frame-ancestors 'none'"
+"""The browser loads nothing from another server, whatever a page holds, and no other site may frame a page."""
+
+
+@dataclass(frozen=True)
+class Gate:
+    app: ASGIApp
+    token: str = ""
+    loopback_name: str | None = None
+    """The name or address that the dashboard listens on, if that is loopback."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_policy(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), (b"content-security-policy", POLICY)]
+            await send(message)
+
+        answer = None if scope["type"] == "lifespan" else await self._answer(scope, receive)
+        if answer and scope["type"] == "websocket":
+            await send({"type": "websocket.close", "code": 1008})
+        else:
+            await (answer or self.app)(scope, receive, with_policy)
+
+    async def _answer(self, scope: Scope, receive: Receive) -> Response | None:
+        """What a request gets in place of the dashboard, if it may not pass."""
+        connection = HTTPConnection(scope)
+        host, origin = connection.headers.get("host", ""), connection.headers.get("origin")
+        # A web page can point its own domain at 127.0.0.1, but its requests then still name that domain.
+        if self.loopback_name and not _is_local(host, self.loopback_name):
+            return PlainTextResponse("This dashboard answers only to localhost and loopback addresses.", 421)
+        # Streamlit would admit any port of localhost, and would look up this machine's public IP to judge the rest.
+        if origin is not None and origin not in (f"http://{host}", f"https://{host}"):
+            return PlainTextResponse("Other sites may not use this dashboard.", 403)
+        if not self.token or scope["path"] == HEALTH or _same(connection.cookies.get(COOKIE, ""), self._pass):
+            return None
+        if scope.get("method") == "POST":
+            return await self._sign_in(Request(scope, receive))
+        return _sign_in_page("")
+
+    async def _sign_in(self, request: Request) -> Response:
+        body = b""
+        async for chunk in request.stream():
+            if len(body := body + chunk) > MAX_FORM_BYTES:
+                break
+        [given, *_] = parse_qs(body.decode(errors="replace")).get("token", [""])
+        if not _same(given.strip(), self.token):
+            return _sign_in_page("That is not the token.")
+        view = request.url
+        response = RedirectResponse(f"/{view.path.lstrip('/')}?{view.query}".rstrip("?"), 303)
+        response.set_cookie(COOKIE, self._pass, httponly=True, secure=view.scheme == "https")
+        return response
+
+    @property
+    def _pass(self) -> str:
+        """Not the token itself, which also opens the service: a browser sends cookies to every port of a host."""
+        return hmac.new(os.fsencode(self.token), COOKIE.encode(), "sha256").hexdigest()
+
+
+def _sign_in_page(problem: str) -> Response:
+    return HTMLResponse(SIGN_IN.replace("{problem}", problem), 401)
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(os.fsencode(given), os.fsencode(secret))
+
+
+def _is_local(host: str, own_name: str) -> bool:
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+        return name in ("localhost", own_name.lower()) or ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False

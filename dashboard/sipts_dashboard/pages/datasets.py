@@ -1,0 +1,129 @@
+"""Datasets: adding them, listing them and looking into one."""
+
+from collections.abc import Callable
+from functools import partial
+
+import streamlit as st
+
+from sipts.errors import SiptsError
+from sipts.images.dataset import image_at
+from sipts_dashboard.folders import SETTING, Folders
+from sipts_dashboard.installation import current
+from sipts_dashboard.ui import demo, routes, text
+from sipts_dashboard.ui.layout import caption, empty, facts, header, notice, problems, section, tiles
+from sipts_dashboard.ui.pictures import gallery, picture
+from sipts_dashboard.ui.tables import Column, paged
+from sipts_dashboard.uploads import file_name, import_uploads
+from sipts_orchestrator.datasets import MAX_NAME, import_dataset
+from sipts_store import Store
+from sipts_store.datasets import StoredDataset
+
+PREVIEWED = 24
+JOBS_NAMED = 12
+
+COLUMNS: list[Column[StoredDataset]] = [
+    Column("Name", lambda dataset: dataset.name, url=lambda dataset: routes.DATASETS.url(dataset=dataset.id)),
+    Column("Size", lambda dataset: dataset.sizes),
+    Column("Channels", lambda dataset: "colour" if dataset.colour else "grey"),
+    Column("Images", lambda dataset: dataset.images, text.count),
+    Column("MB", lambda dataset: dataset.bytes / 1e6, "{:,.1f}".format),
+    Column("Added", lambda dataset: text.moment(dataset.created), text.when),
+]
+
+
+def page() -> None:
+    store = current().store
+    if (number := routes.number("dataset")) is not None:
+        _one(store, store.datasets.get(number))
+        return
+    header("Datasets", "A search needs one set of clean images, and one set for each attack.")
+    if store.datasets.page(1):
+        paged("datasets", COLUMNS, store.datasets.page)
+    else:
+        with empty(
+            "No datasets yet", "Start with handwritten digits and three attacks on them, or add your own below."
+        ):
+            demo.offer(store)
+    section("Add a dataset", "Images, zip or tar archives, .npy or .npz. Save attacked images losslessly, as PNG.")
+    upload, server = st.tabs(["Upload", "Server folder"])
+    with upload, problems():
+        _upload(store)
+    with server, problems():
+        _from_server(store, current().folders)
+
+
+def _upload(store: Store) -> None:
+    with st.form("upload", border=False):
+        files = st.file_uploader("Files", accept_multiple_files=True, label_visibility="collapsed")
+        name, asked = _name_and_button("Add dataset", "By default, the first file's")
+    if asked:
+        if not files:
+            raise SiptsError("Choose some files first.")
+        name = name or file_name(files[0].name).partition(".")[0][:MAX_NAME] or "upload"
+        _add(partial(import_uploads, store, ((file.name, file.getvalue()) for file in files), name))
+
+
+def _from_server(store: Store, folders: Folders) -> None:
+    if folders.roots == ():
+        notice(f"To read this server's files from here, start the dashboard with their folders in {SETTING}.")
+        return
+    with st.form("folder", border=False):
+        if folders.roots:
+            hint = "Choose one, or type a path"
+            path = st.selectbox("Path", folders.suggestions(), None, placeholder=hint, accept_new_options=True)
+        else:
+            path = st.text_input("Path", placeholder="A folder, which is searched recursively, or a file")
+        name, asked = _name_and_button("Read path", "By default, the end of the path")
+    if asked:
+        _add(partial(import_dataset, store, folders.checked(path or ""), name or None))
+
+
+def _name_and_button(action: str, hint: str) -> tuple[str, bool]:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        return st.text_input("Name", placeholder=hint, width=320).strip(), st.form_submit_button(action)
+
+
+def _add(store_images: Callable[[Callable[[int], None]], tuple[StoredDataset, bool]]) -> None:
+    place = st.empty()
+
+    def progress(images: int) -> None:
+        place.caption(f"Stored {images:,} images…")
+
+    try:
+        dataset, new = store_images(progress)
+    finally:
+        place.empty()
+    routes.DATASETS.go(dataset=dataset.id, **({} if new else {"known": 1}))
+
+
+def _one(store: Store, stored: StoredDataset) -> None:
+    dataset, jobs = store.datasets.content(stored.id), store.datasets.used_by(stored.id)
+    actions = header(stored.name, within=routes.DATASETS)
+    with actions.popover("Delete", disabled=bool(jobs), help="Jobs use this dataset." if jobs else None):
+        if st.button("Delete these images for good", type="primary"):
+            store.datasets.delete(stored.id)
+            routes.DATASETS.go()
+    if "known" in st.query_params:
+        notice("These images were stored already, under this name.")
+    tiles(
+        ("Images", text.count(dataset.count), "colour" if dataset.colour else "grey"),
+        ("Size", dataset.sizes, f"{stored.bytes / 1e6:,.1f} MB in all"),
+        ("Duplicates", text.count(dataset.duplicates), "repeat an earlier image"),
+        ("Saved lossily", text.count(dataset.lossy), "as JPEG, say"),
+        ("Skipped files", text.count(dataset.skipped), "were not images"),
+    )
+    links = [text.link(job, routes.JOBS.url(job=job)) for job in jobs[::-1][:JOBS_NAMED]]
+    facts(
+        {
+            "Commonest sizes": ", ".join(f"{width}×{height} ({n:,})" for height, width, n in dataset.sizes.commonest),
+            "Among the skipped": ", ".join(map(file_name, dataset.skipped_names)),
+            "Used by jobs": text.joined([*links, *["…"] * (len(jobs) > JOBS_NAMED)]),
+            "Added": text.when(text.moment(stored.created)),
+            "Digest": stored.digest,
+        }
+    )
+    section("Preview")
+    shown = min(PREVIEWED, dataset.count)
+    images = (image_at(store.blobs, dataset, n * dataset.count // shown) for n in range(shown))
+    gallery((picture(pixels, file_name(source)), [file_name(source)]) for source, pixels in images)
+    caption(f"{shown} of {dataset.count:,}, evenly spaced.")

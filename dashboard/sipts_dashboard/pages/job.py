@@ -1,0 +1,135 @@
+"""One job: its progress while it runs, and what it found."""
+
+import time
+from functools import partial
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from sipts.settings import PAPER_ONLY, Settings
+from sipts_dashboard.ui import charts, reports, routes, text
+from sipts_dashboard.ui.layout import STAGES, facts, header, notice, problems, section, tiles
+from sipts_dashboard.ui.tables import Column, table
+from sipts_store import Store
+from sipts_store.history import Individual
+from sipts_store.jobs import Job
+
+REFRESH_SECONDS = 1
+
+
+def show(store: Store, job: Job) -> None:
+    clean = store.datasets.get(job.clean_id)
+    attacks = text.joined(text.link(name, routes.DATASETS.url(dataset=id)) for name, id in job.attacks.items())
+    against = text.link(clean.name, routes.DATASETS.url(dataset=clean.id))
+    lead = text.joined([attacks, "against", against, f"by the {job.settings.method} method"], " ")
+    _actions(store, job, header(f"Job {job.id}", lead, text.status(job.status), routes.JOBS))
+    if job.error:
+        notice(job.error, "bad")
+    if job.state == "done":
+        _result(store, job)
+    st.fragment(_search, run_every=REFRESH_SECONDS if job.active else None)(store, job)
+    with st.expander("Settings"):
+        names = (name for name in Settings.model_fields if job.settings.method == "paper" or name not in PAPER_ONLY)
+        facts({name: setting(name, job) for name in names})
+
+
+def stage(job: Job) -> str | None:
+    if not job.active:
+        return None
+    doing = f"{STAGES[job.stage]} {job.done} of {job.total}" if job.stage and job.state == "running" else "Waiting"
+    return f"{doing} ({job.note})" if job.note else doing
+
+
+def setting(name: str, job: Job) -> str | None:
+    value = getattr(job.settings, name)
+    return None if value is None else ", ".join(value) if isinstance(value, tuple) else str(value)
+
+
+def _actions(store: Store, job: Job, place: DeltaGenerator) -> None:
+    with problems():
+        if job.active and place.button("Cancel", icon=":material/stop:"):
+            store.jobs.cancel(job.id)
+            st.rerun()
+        if job.state in ("cancelled", "failed") and place.button("Resume", type="primary", icon=":material/resume:"):
+            store.jobs.requeue(job.id)
+            st.rerun()
+        if job.state == "done" and place.button("Assemble", icon=":material/grid_view:"):
+            routes.ASSEMBLE.go(jobs=job.id)
+        if place.button("Clone", icon=":material/content_copy:"):
+            routes.SEARCH.go(clone=job.id)
+        if not job.active and place.popover("Delete").button("Delete this job and all it found", type="primary"):
+            store.jobs.delete(job.id)
+            routes.JOBS.go()
+
+
+def _result(store: Store, job: Job) -> None:
+    result = store.work.result(job.id)
+    reports.warnings(result.model)
+    reports.headline(result.model, result.report, "test")
+    figures, pool, publish = st.tabs(["Figures", "Pool", "Publish"])
+    with figures:
+        reports.by_attack(result.report, "test")
+    with pool:
+        reports.pool(result.model, lambda m: routes.SEQUENCES.url(sequence=m.sequence, job=job.id, on=m.covers[:1]))
+    with publish:
+        reports.publish_form(store, result.model, lambda: result.model)
+
+
+def _search(store: Store, before: Job) -> None:
+    with problems():
+        job = store.jobs.get(before.id)
+        if job.status != before.status:
+            st.rerun()
+        curve = store.work.curve(job.id)
+        if job.state != "done":
+            _progress(store, job, curve[-1].generation + 1 if curve else 0)
+        if curve:
+            section("Fitness by generation", f"{job.evaluations:,} sequences tried.", "validation")
+            charts.fitness((point.attack, point.generation, point.best, point.mean) for point in curve)
+            _individuals(store, job, {point.attack: point.generation + 1 for point in curve})
+
+
+def _progress(store: Store, job: Job, generations: int) -> None:
+    searching = job.state == "running" and job.stage == "search"
+    pace = store.history.pace(job.id) if searching else None
+    left = text.duration(pace * (job.settings.generations - generations)) if pace else "–"
+    elapsed = text.duration(max((job.finished or time.time()) - job.started, 0)) if job.started else "–"
+    tiles(
+        ("Generations", generations, f"of at most {job.settings.generations:,}"),
+        ("Sequences tried", text.count(job.evaluations), "on every attack"),
+        ("Time", elapsed, "since it first started"),
+        ("Search time left", left, "at most; it ends when gains stop"),
+    )
+    if job.active:
+        st.progress(min(job.done / max(job.total, 1), 1.0), stage(job))
+
+
+def _individuals(store: Store, job: Job, generations: dict[str, int]) -> None:
+    section("Individuals", "One generation's sequences, with the measures that make up their fitness.", "validation")
+    with st.container(horizontal=True):
+        attack = st.selectbox("Attack", list(job.attacks), width=260, **routes.in_url("attack"))
+        asked = st.number_input(
+            "Generation",
+            1,
+            job.settings.generations,
+            None,
+            placeholder="Latest",
+            width=180,
+            **routes.in_url("generation"),
+        )
+    generation = min(asked or generations[attack], generations[attack])
+    individuals = store.history.population(job.id, generation - 1, attack)
+    charts.measures(individuals)
+    url = partial(routes.SEQUENCES.url, job=job.id, on=attack)
+    columns: list[Column[Individual]] = [
+        Column("Sequence", lambda one: one.sequence, text.steps, lambda one: url(sequence=one.sequence)),
+        Column("Fitness", lambda one: one.fitness, text.figure),
+        *(Column(name, partial(_measure, name), text.figure) for name in individuals[0].measures),
+        Column("Validation F1", lambda one: one.validation_f1, text.figure),
+    ]
+    with st.container(height=430 if len(individuals) > 12 else "content", border=False):
+        table("individuals", columns, individuals, f"Generation {generation}. Only finalists have a measured F1.")
+
+
+def _measure(name: str, individual: Individual) -> float:
+    return individual.measures[name]

@@ -1,0 +1,123 @@
+"""One sequence on one attack: what it does to the images, and how well it tells them apart."""
+
+import threading
+from collections.abc import Sequence
+from functools import partial
+
+import streamlit as st
+from cachetools import LRUCache, cached
+
+from sipts import metrics
+from sipts.assembly.study import Study
+from sipts.engine.bench import Bench
+from sipts.engine.inspection import Inspection, differences, example, inspect, stages
+from sipts.engine.plan import Plan
+from sipts.images.dataset import Dataset, image_at
+from sipts.sequences import canonical, parse
+from sipts_dashboard.installation import current
+from sipts_dashboard.ui import charts, routes, text
+from sipts_dashboard.ui.layout import caption, empty, header, notice, section, tiles, working
+from sipts_dashboard.ui.pictures import gallery, picture, strip
+from sipts_dashboard.ui.tables import Column, table
+from sipts_dashboard.uploads import file_name
+from sipts_store import Store
+from sipts_store.history import Query
+from sipts_store.jobs import Job
+
+MISTAKES_SHOWN = 8
+
+
+def show(store: Store, typed: str) -> None:
+    sequence = canonical(typed)
+    job = store.jobs.get(routes.number("job") or store.work.finder(sequence))
+    lead = text.joined(
+        ["One sequence alone, on the training images of", text.link(f"job {job.id}", routes.JOBS.url(job=job.id))], " "
+    )
+    with header(" → ".join(map(str, parse(sequence))) or sequence, lead, within=routes.SEQUENCES):
+        attack = st.selectbox(
+            "Attack", list(job.attacks), label_visibility="collapsed", width=150, **routes.in_url("on")
+        )
+        if st.button("Assemble with it", icon=":material/grid_view:", disabled=job.state != "done"):
+            routes.ASSEMBLE.go(jobs=job.id, extra=sequence, pin=sequence)
+    figures, plan = st.container(), store.jobs.plan(job.id)
+    _pictures(store, job, plan, sequence, attack)
+    finalist = any(store.history.evaluations(Query("newest finalists", job=job.id, sequence=sequence), 1))
+    if not (finalist or "measure" in st.query_params):
+        with empty("Not measured", "Only a job's finalists are fitted. Fit this one to see its scores and mistakes."):
+            st.button("Measure it", type="primary", on_click=partial(st.query_params.update, measure="1"))
+        return
+    with figures:
+        inspection = inspect(_study(store, job, plan, sequence), job.settings, sequence, attack)
+        _headline(inspection)
+    _charts(inspection)
+    section("What it gets wrong", "The worst first, with their scores.", "validation")
+    left, right = st.columns(2, gap="large")
+    with left:
+        _mistakes(store, plan.clean, inspection.false_alarms, "clean image", "flagged")
+    with right:
+        _mistakes(store, plan.attacks[attack], inspection.misses, "attacked image", "missed")
+
+
+@cached(LRUCache(16), lambda store, job, plan, sequence: (store, job.id, sequence), threading.Lock())
+def _study(store: Store, job: Job, plan: Plan, sequence: str) -> Study:
+    with working() as watcher, current().runners(watcher.note) as run:
+        watcher.progress("fit", 0, 1)
+        return Bench(plan, job.settings, store.blobs, run, watcher.progress).study([sequence])
+
+
+def _headline(inspection: Inspection) -> None:
+    if not inspection.better_than_chance:
+        notice("On this attack, this sequence is no better than chance.", "warn")
+    recall, fpr = inspection.recall, inspection.fpr
+    tiles(
+        ("Validation F1", text.figure(inspection.best_f1), "at its best threshold"),
+        ("Validation AUC", text.figure(inspection.auc), "0.5 is chance"),
+        ("Validation recall", text.percent(recall), text.interval(metrics.wilson(recall, len(inspection.attacked)))),
+        ("Validation false positives", text.percent(fpr), text.interval(metrics.wilson(fpr, len(inspection.clean)))),
+    )
+
+
+def _pictures(store: Store, job: Job, plan: Plan, sequence: str, attack: str) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        heading = st.container()
+        number = routes.number("image") or 0
+        another = partial(st.query_params.update, image=str(number + 1))
+        st.button("Another image", icon=":material/skip_next:", type="tertiary", on_click=another)
+    pair = example(store.blobs, plan, attack, number)
+    staged = [stages(job.settings.method, sequence, image) for image in (pair.clean, pair.attacked)]
+    changes, gain = differences(staged)
+    with heading:
+        which = "An image and its attacked self." if pair.related else "A clean image and an attacked one."
+        section("Through the filters", f"{which} The detector reads what the filters take away.")
+    strip(
+        ["Input", *(text.steps(str(step)) for step in parse(sequence)), f"Difference ×{gain}"],
+        [(name, [*images, change]) for name, images, change in zip(("clean", attack), staged, changes, strict=True)],
+    )
+
+
+def _charts(inspection: Inspection) -> None:
+    left, right = st.columns([3, 2], gap="large")
+    with left:
+        section("Scores", "Out of fold. The threshold follows the job's settings.", "validation")
+        charts.scores(inspection)
+    with right:
+        section("ROC", "The dot is the threshold.", "validation")
+        charts.roc(inspection)
+    section("Confusion matrix", part="validation")
+    alarms, misses = len(inspection.false_alarms), len(inspection.misses)
+    columns: list[Column[tuple[str, int, int]]] = [
+        Column("Images", lambda row: row[0]),
+        Column("Passed", lambda row: row[1], text.count),
+        Column("Flagged", lambda row: row[2], text.count),
+    ]
+    rows = [("clean", len(inspection.clean) - alarms, alarms), ("attacked", misses, len(inspection.attacked) - misses)]
+    with st.container(width=480):
+        table("confusion", columns, rows)
+
+
+def _mistakes(store: Store, dataset: Dataset, wrong: Sequence[tuple[int, float]], kind: str, fault: str) -> None:
+    caption(f"{text.plural(len(wrong), kind)} {fault}")
+    images = ((*image_at(store.blobs, dataset, position), score) for position, score in wrong[:MISTAKES_SHOWN])
+    gallery(
+        (picture(pixels, file_name(source)), [f"{score:.2f}", file_name(source)]) for source, pixels, score in images
+    )

@@ -1,0 +1,140 @@
+"""One published version: its figures, a verdict on an image, its aliases and its lineage."""
+
+from functools import partial
+
+import streamlit as st
+
+from sipts.detector.model import Sipts
+from sipts.engine.inspection import Opinion, differences, explain
+from sipts.images.decoding import decode
+from sipts_dashboard.ui import reports, routes, text
+from sipts_dashboard.ui.layout import caption, facts, header, notice, problems, section, tiles
+from sipts_dashboard.ui.pictures import gallery, picture
+from sipts_dashboard.ui.tables import Column, table
+from sipts_store import NotFound, Store
+from sipts_store.models import AliasMove, Published
+
+MAX_IMAGE_MB = 64
+
+MOVES: list[Column[AliasMove]] = [
+    Column("Alias", lambda move: move.alias),
+    Column("Version", lambda move: move.version),
+    Column("Moved", lambda move: text.moment(move.moved), text.when),
+    Column("Rolled back", lambda move: move.undone and text.moment(move.undone), text.when),
+]
+
+
+def show(store: Store, published: Published) -> None:
+    model = store.models.load(published)
+    aliases = text.joined((text.badge(alias, "info") for alias in published.aliases), " ")
+    header(published, f"Detects {', '.join(model.attacks)}.", aliases, routes.PUBLISHED).download_button(
+        "Download",
+        partial(store.models.file, published),
+        f"{published.name}-{published.version}.sipts",
+        "application/octet-stream",
+        help="The file holds the key of the draw, so keep it private.",
+        on_click="ignore",
+        icon=":material/download:",
+    )
+    reports.warnings(model)
+    if model.test:
+        reports.headline(model, model.test, "test")
+    else:
+        notice("This version has no test figures, as its threshold was set anew.")
+    tabs = st.tabs(["Figures", "Try an image", "Aliases", "Lineage"], key="tab", bind="query-params")
+    with tabs[0]:
+        if model.test:
+            reports.by_attack(model.test, "test")
+            reports.naming(model.test, "test")
+        reports.pool(model)
+    with tabs[1], problems():
+        _try(model)
+    with tabs[2]:
+        _aliases(store, published)
+    with tabs[3]:
+        _lineage(store, model)
+
+
+def _try(model: Sipts) -> None:
+    file = st.file_uploader("Drop an image to see its verdict. It is not kept.", max_upload_size=MAX_IMAGE_MB)
+    if not file:
+        return
+    verdict, opinions = explain(model, decode(file.getvalue(), file.name))
+    if verdict.score is None:
+        notice(f"Not judged: {verdict.error}.", "bad")
+        return
+    alike = ", ".join(name for name in verdict.family if name != verdict.attack)
+    tiles(
+        (
+            "Verdict",
+            text.badge("Adversarial", "bad") if verdict.adversarial else text.badge("Clean", "good"),
+            file.name,
+        ),
+        ("Score", f"{verdict.score:.2f}", f"the threshold is {model.threshold:.2f}"),
+        ("Likeliest attack", verdict.attack or "–", f"hard to tell from {alike}" if alike else ""),
+    )
+    section(
+        "Why",
+        "The members drawn for this image give log odds on the attacks they cover. The score is the highest mean.",
+    )
+    changes, gain = differences([opinion.stages for opinion in opinions])
+    gallery(
+        [
+            (picture(opinions[0].stages[0], file.name), ["Input"]),
+            *(
+                (picture(change, o.sequence), [f"Difference ×{gain}", o.sequence])
+                for o, change in zip(opinions, changes, strict=True)
+            ),
+        ]
+    )
+    votes = [Column(attack, partial(_vote, attack), "{:+.2f}".format) for attack in model.attacks]
+    table("votes", [Column("Member", lambda opinion: opinion.sequence, text.steps), *votes], opinions)
+
+
+def _vote(attack: str, opinion: Opinion) -> float | None:
+    return opinion.votes.get(attack)
+
+
+def _aliases(store: Store, published: Published) -> None:
+    caption(f"A service started as “sipts serve {published.name}@production” follows that alias as it moves.")
+    with st.form("alias", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
+        alias = st.text_input("Alias", "production", width=260).strip()
+        point, back = (
+            st.form_submit_button("Point it here", type="primary"),
+            st.form_submit_button("Undo its last move"),
+        )
+    with problems():
+        if point or back:
+            target = (
+                store.models.set_alias(str(published), alias) if point else store.models.rollback(published.name, alias)
+            )
+            routes.PUBLISHED.go(model=str(target), tab="Aliases")
+    if moves := store.models.alias_history(published.name):
+        table("alias history", MOVES, moves)
+
+
+def _lineage(store: Store, model: Sipts) -> None:
+    lineage = model.lineage
+    datasets = [
+        ("Clean images", lineage.clean),
+        *((f"Attack {name}", digest) for name, digest in lineage.attacks.items()),
+    ]
+    settings = lineage.settings.model_dump(exclude_defaults=True)
+    facts(
+        [
+            ("Made", f"{lineage.created} by sipts {lineage.code_version}, with the {model.method} method"),
+            ("Jobs", text.joined(text.link(job, routes.JOBS.url(job=job)) for job in lineage.jobs)),
+            *((label, _dataset(store, digest)) for label, digest in datasets),
+            ("Settings", ", ".join(f"{name} {value}" for name, value in settings.items())),
+            ("Threshold", f"{model.threshold:.4g}, set on {model.budget.clean_images:,} clean images"),
+            ("Recalibrated on", lineage.recalibrated_on and _dataset(store, lineage.recalibrated_on)),
+        ]
+    )
+
+
+def _dataset(store: Store, digest: str) -> object:
+    try:
+        dataset = store.datasets.get(digest)
+    except NotFound:
+        return f"{digest[:12]}, which is not stored here"
+    return text.link(dataset.name, routes.DATASETS.url(dataset=dataset.id))

@@ -1,0 +1,139 @@
+"""Charts, as Vega-Lite. Users' names are only ever values, never fields or expressions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import streamlit as st
+
+from sipts.engine.inspection import Inspection
+from sipts_dashboard import theme
+from sipts_store.history import Individual
+from sipts_store.monitoring import Bucket
+
+Records = Sequence[Mapping[str, object]]
+
+HEIGHT = 270
+LEGEND = {"orient": "top", "title": None}
+
+
+def fitness(points: Iterable[tuple[str, int, float, float]]) -> None:
+    """Each point is a series' name, a generation, and the best and the mean fitness in it."""
+    records = [
+        {"Series": series, "Generation": generation + 1, "Kind": kind, "Fitness": value}
+        for series, generation, *values in points
+        for kind, value in zip(("best", "mean"), values, strict=True)
+    ]
+    encoding = {
+        "x": _number("Generation", axis={"tickMinStep": 1, "format": "d"}, scale={"zero": False, "nice": False}),
+        "y": _number("Fitness", scale={"zero": False}),
+        "color": _name("Series", legend=LEGEND | {"symbolType": "stroke"}),
+        "strokeDash": _name("Kind", legend=LEGEND | {"symbolStrokeColor": theme.NEUTRAL, "symbolType": "stroke"}),
+    }
+    _draw(records, {"mark": {"type": "line", "point": {"size": 22}, "tooltip": True}, "encoding": encoding})
+
+
+def measures(individuals: Sequence[Individual]) -> None:
+    """The paper's Figure 12: every measure of every individual in a generation."""
+    records = [
+        {"Individual": rank, "Sequence": individual.sequence, "Measure": name, "Value": value}
+        for rank, individual in enumerate(individuals, 1)
+        for name, value in individual.measures.items()
+    ]
+    encoding = {
+        "x": _number(
+            "Individual",
+            title="Individual, fittest first",
+            axis={"tickMinStep": 1},
+            scale={"domainMin": 1, "nice": False},
+        ),
+        "y": _number("Value"),
+        "color": _name("Measure", legend=LEGEND),
+        "tooltip": [_name("Sequence"), _name("Measure"), _number("Value", format=".4~g")],
+    }
+    _draw(records, {"mark": {"type": "line", "point": True}, "encoding": encoding})
+
+
+def scores(inspection: Inspection) -> None:
+    edges, shares = inspection.histograms()
+    records = [
+        {"Images": name, "Score": low, "To": high, "Share": share}
+        for name, heights in zip(("clean", "attacked"), shares, strict=True)
+        for low, high, share in zip(edges, edges[1:], heights, strict=False)
+        if share
+    ]
+    colours = {"domain": ["clean", "attacked"], "range": [theme.CLEAN, theme.ATTACKED]}
+    bars = {
+        "x": _number("Score", title="Score (log odds)"),
+        "x2": {"field": "To"},
+        "y": _number("Share", title="Share of images", axis={"format": "%"}, stack=None),
+        "y2": {"datum": 0},
+        "color": _name("Images", legend=LEGEND, scale=colours),
+    }
+    at = {"x": {"datum": inspection.threshold}}
+    label = {"type": "text", "text": "threshold", "color": theme.NEUTRAL, "align": "left", "dx": 5, "y": 6}
+    layers = [
+        {"mark": {"type": "rect", "opacity": 0.75}, "encoding": bars},
+        {"mark": {"type": "rule", "strokeDash": [4, 3], "color": theme.NEUTRAL, "size": 1.5}, "encoding": at},
+        {"mark": label, "encoding": at},
+    ]
+    _draw(records, {"layer": [layers[0], *(layer | {"data": {"values": [{}]}} for layer in layers[1:])]})
+
+
+def roc(inspection: Inspection) -> None:
+    """The horizontal scale is a square root, because only low false-positive rates are of use."""
+    records = [{"Order": n, "False positives": x, "Recall": y} for n, (x, y) in enumerate(inspection.roc())]
+    axes = {
+        "x": _number(
+            "False positives",
+            scale={"type": "sqrt", "domain": [0, 1]},
+            axis={"format": ".0%", "values": [0, 0.01, 0.05, 0.2, 0.5, 1]},
+        ),
+        "y": _number("Recall", scale={"domain": [0, 1]}, axis={"format": "%"}),
+    }
+    chosen = {"values": [{"False positives": inspection.fpr, "Recall": inspection.recall}]}
+    layers = [
+        {"mark": {"type": "line", "color": theme.SERIES[0]}, "encoding": axes | {"order": _number("Order")}},
+        {
+            "mark": {"type": "circle", "size": 90, "opacity": 1, "color": theme.ATTACKED},
+            "data": chosen,
+            "encoding": axes,
+        },
+    ]
+    _draw(records, {"layer": layers})
+
+
+def flagged(buckets: Iterable[Bucket], since: float, until: float) -> None:
+    records = [
+        {"Time": bucket.start * 1000, "Until": bucket.end * 1000, "Attack": bucket.attack, "Inputs": bucket.count}
+        for bucket in buckets
+    ]
+    encoding = {
+        "x": {
+            "field": "Time",
+            "type": "temporal",
+            "bin": "binned",
+            "title": None,
+            "scale": {"domain": [since * 1000, until * 1000]},
+        },
+        "x2": {"field": "Until"},
+        "y": _number("Inputs", title="Flagged inputs", stack=True, axis={"tickMinStep": 1}),
+        "color": _name("Attack", legend=LEGEND),
+        "tooltip": [
+            {"field": "Time", "type": "temporal", "format": "%Y-%m-%d %H:%M"},
+            _name("Attack"),
+            _number("Inputs"),
+        ],
+    }
+    _draw(records, {"mark": {"type": "bar", "orient": "vertical"}, "encoding": encoding})
+
+
+def _number(field: str, **options: Any) -> dict[str, Any]:
+    return {"field": field, "type": "quantitative", **options}
+
+
+def _name(field: str, **options: Any) -> dict[str, Any]:
+    return {"field": field, "type": "nominal", **options}
+
+
+def _draw(records: Records, spec: dict[str, Any]) -> None:
+    st.vega_lite_chart(list(records), spec, width="stretch", height=HEIGHT)

@@ -1,0 +1,167 @@
+"""Looking inside: what a sequence does to an image, how it scores the training images, and why a verdict fell."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sipts import metrics, sequences
+from sipts.assembly import thresholds
+from sipts.assembly.study import Study
+from sipts.detector.model import Sipts, Verdict
+from sipts.engine.plan import Plan
+from sipts.engine.shards import describe
+from sipts.images.batch import Batch, Pixels, Unreadable, with_channels
+from sipts.images.dataset import Blobs, column, image_at
+from sipts.kernels import to_pixels, to_planes
+from sipts.methods import METHODS
+from sipts.metrics import Scores
+from sipts.settings import MethodName, Settings
+
+BINS = 40
+ROC_POINTS = 400
+MAX_GAIN = 64
+
+
+def stages(method: MethodName, sequence: str, image: Pixels) -> list[Pixels]:
+    """An H×W×C image as the method reads it, and then after each filter."""
+    first = METHODS[method].original(to_planes(image[None]))
+    after = itertools.accumulate(sequences.parse(sequence), lambda images, step: step.apply(images), initial=first)
+    return [to_pixels(planes)[0] for planes in after]
+
+
+def differences(staged: Sequence[Sequence[Pixels]]) -> tuple[list[Pixels], int]:
+    """The difference image of each list of stages, and the gain that brightens them. They share it, so they compare."""
+    plain = [np.abs(images[0].astype(np.int16) - images[-1]) for images in staged]
+    bright = max(np.percentile(difference, 97) for difference in plain)  # A few strong edges may saturate.
+    gain = int(np.clip(np.ceil(255 / max(bright, 1)), 1, MAX_GAIN))
+    return [np.minimum(difference * gain, 255).astype(np.uint8) for difference in plain], gain
+
+
+@dataclass(frozen=True)
+class Pair:
+    clean: Pixels
+    attacked: Pixels
+    related: bool
+    """Whether the attacked image is known to have been made from the clean one."""
+
+
+def example(blobs: Blobs, plan: Plan, attack: str, number: int) -> Pair:
+    """An attacked training image with its original, or else with some clean one. Numbers wrap round."""
+    sample, attacked = describe(blobs, plan.sample, len(plan.attacks)), plan.attacks[attack]
+    theirs = sample.positions[sample.attacked(list(plan.attacks).index(attack))]
+    ours, position = sample.positions[sample.clean], int(theirs[number % len(theirs)])
+    original = column(blobs, attacked, "original")["original"][position]
+    matches = np.flatnonzero(column(blobs, plan.clean, "digest")["digest"] == original) if original else ()
+    partner = int(matches[0] if len(matches) else ours[number % len(ours)])
+    images = image_at(blobs, plan.clean, partner)[1], image_at(blobs, attacked, position)[1]
+    clean, changed = (with_channels(image[None], plan.channels)[0] for image in images)
+    return Pair(clean, changed, len(matches) > 0)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One set's training images: where each lies in its dataset, and its out-of-fold score."""
+
+    positions: NDArray[np.int64]
+    scores: Scores
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def worst(self, wrong: NDArray[np.bool_], highest: bool) -> list[tuple[int, float]]:
+        pairs = zip(self.positions[wrong].tolist(), self.scores[wrong].tolist(), strict=True)
+        return sorted(pairs, key=lambda pair: pair[1], reverse=highest)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """One sequence alone on one attack. Every figure is out of fold, and none reads the test part."""
+
+    clean: Scored
+    attacked: Scored
+    threshold: float
+
+    @property
+    def false_alarms(self) -> list[tuple[int, float]]:
+        """The position and score of each clean image that is flagged, the worst first."""
+        return self.clean.worst(self.clean.scores > self.threshold, highest=True)
+
+    @property
+    def misses(self) -> list[tuple[int, float]]:
+        return self.attacked.worst(self.attacked.scores <= self.threshold, highest=False)
+
+    @property
+    def fpr(self) -> float:
+        return len(self.false_alarms) / len(self.clean)
+
+    @property
+    def recall(self) -> float:
+        return 1 - len(self.misses) / len(self.attacked)
+
+    @property
+    def best_f1(self) -> float:
+        return metrics.best_f1(self.clean.scores, self.attacked.scores)
+
+    @property
+    def auc(self) -> float:
+        return metrics.auc(self.clean.scores, self.attacked.scores)
+
+    @property
+    def better_than_chance(self) -> bool:
+        return metrics.beats_chance(self.auc, len(self.clean), len(self.attacked))
+
+    def roc(self) -> list[tuple[float, float]]:
+        """False-positive rates and recalls, thinned to what a chart can show."""
+        points = np.column_stack(metrics.roc(self.clean.scores, self.attacked.scores))
+        return [(x, y) for x, y in points[np.unique(np.linspace(0, len(points) - 1, ROC_POINTS).astype(int))].tolist()]
+
+    def histograms(self) -> tuple[list[float], list[list[float]]]:
+        """Common edges, and each bin's share of the clean and of the attacked images. Outliers join the end bins."""
+        sides = self.clean.scores, self.attacked.scores
+        marks = [self.threshold, *(mark for scores in sides for mark in np.percentile(scores, [1, 99]))]
+        edges = np.histogram_bin_edges(marks, BINS)
+        shares = [np.histogram(s.astype(float).clip(edges[0], edges[-1]), edges)[0] / len(s) for s in sides]
+        return edges.tolist(), [share.tolist() for share in shares]
+
+
+def inspect(study: Study, settings: Settings, sequence: str, attack: str) -> Inspection:
+    """The threshold follows the settings' rule, as a SIPTS's does."""
+    sample, number = study.sample, study.attacks.index(attack)
+    logits = study.logits[[member.sequence for member in study.members].index(sequence), number]
+    clean, attacked = (Scored(sample.positions[m], logits[m]) for m in (sample.clean, sample.attacked(number)))
+    if settings.best_f1:
+        threshold = thresholds.for_best_f1(clean.scores[None], [attacked.scores[None]])
+    else:
+        processed = [logits[kind][None] for kind in sample.kinds]
+        threshold = thresholds.for_budget(clean.scores[None], processed, [attacked.scores[None]], settings.fpr)
+    return Inspection(clean, attacked, threshold)
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """What one drawn member made of an image."""
+
+    sequence: str
+    stages: list[Pixels]
+    votes: dict[str, float]
+    """Its log odds for each attack that it covers."""
+
+
+def explain(model: Sipts, image: Batch | Unreadable) -> tuple[Verdict, list[Opinion]]:
+    """The verdict on one image, and the opinions behind it. One that cannot be judged has none."""
+    [verdict], [batch] = model.detect(image), model.judge.suitable([image])
+    if isinstance(batch, Unreadable):
+        return verdict, []
+    logits = model.judge.logits(batch.pixels, model.judge.draw(batch.pixels))[..., 0].tolist()
+    return verdict, [
+        Opinion(
+            member.sequence,
+            stages(model.method, member.sequence, batch.pixels[0]),
+            {attack: vote for attack, vote in zip(model.attacks, votes, strict=True) if attack in member.covers},
+        )
+        for member, votes in zip(model.members, logits, strict=True)
+        if member.sequence in verdict.members
+    ]
