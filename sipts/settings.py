@@ -15,7 +15,7 @@ Measure = Literal["average", "euclidean", "cross_entropy", "density", "loss", "l
 
 METHOD_DEFAULTS: dict[str, dict[str, Any]] = {
     "residual": {"population": 24, "generations": 16, "patience": 4},
-    "paper": {"population": 36, "generations": 30, "patience": 15},
+    "paper": {"population": 36, "generations": 30, "patience": 30},
 }
 PAPER_ONLY = ("encoding", "fitness", "rule", "mutation")
 

@@ -36,8 +36,8 @@ def run_job(
         fitness.update(_fitness(generation))
         seconds += generation.seconds
 
-    ranked = {attack: evolution.best(attack, len(fitness)) for attack in attacks}
-    study = bench.study(sequence for attack in attacks for sequence in _finalists(ranked[attack]))
+    ranked = {attack: evolution.best(attack, FINALISTS) for attack in attacks}
+    study = bench.study(sequence for attack in attacks for sequence in ranked[attack])
     return SearchResult(
         model=bench.tested(bench.assemble(study)),
         best={attack: Best(sequence=best, fitness=fitness[best][attack]) for attack, (best, *_) in ranked.items()},
@@ -84,13 +84,6 @@ def _generations(
 
 def _fitness(generation: Generation) -> dict[str, dict[str, float]]:
     return {s: {attack: o.fitness for attack, o in by_attack.items()} for s, by_attack in generation.outcomes.items()}
-
-
-def _finalists(ranked: list[str]) -> list[str]:
-    by_filters: dict[frozenset[str], str] = {}
-    for sequence in ranked:
-        by_filters.setdefault(frozenset(sequences.names(sequence)), sequence)
-    return list(by_filters.values())[:FINALISTS]
 
 
 Weights = Mapping[str, Mapping[str, float] | None]

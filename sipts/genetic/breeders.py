@@ -21,6 +21,9 @@ PAPER_FILTERS = (
 )
 """The paper's Table 4, from code 1 on. Code 0 does nothing."""
 
+SHIFT = 0.4
+"""The chance that a child loses one gene and gains another elsewhere. Crossover and bit flips never move a filter."""
+
 Bits = tuple[int, ...]
 
 
@@ -57,17 +60,25 @@ class BitBreeder:
         return len(self.table).bit_length()
 
     def founders(self) -> list[Bits]:
-        codes = (
-            [self.table.index(step) + 1 for step in steps] + [0] * (self.genes - len(steps)) for steps in self.starts
-        )
-        return [tuple(int(bit) for code in genes for bit in f"{code:0{self._width}b}") for genes in codes]
+        """Each filter alone and repeated: extremes that breeding rarely reaches."""
+        pure = [(step,) * times for times in (self.genes, 1) for step in self.table]
+        return [self._encode(steps) for steps in (*self.starts, *pure)]
+
+    def _encode(self, steps: Steps) -> Bits:
+        codes = [self.table.index(step) + 1 for step in steps] + [0] * (self.genes - len(steps))
+        return tuple(int(bit) for code in codes for bit in f"{code:0{self._width}b}")
 
     def random(self, rng: Random) -> Bits:
         return tuple(rng.getrandbits(1) for _ in range(self.genes * self._width))
 
     def child(self, first: Bits, second: Bits, rng: Random) -> Bits:
         start, stop = sorted(rng.sample(range(len(first) + 1), 2))
-        return tuple(bit ^ (rng.random() < self.mutation) for bit in first[:start] + second[start:stop] + first[stop:])
+        bits = [bit ^ (rng.random() < self.mutation) for bit in first[:start] + second[start:stop] + first[stop:]]
+        if rng.random() < SHIFT:
+            leaving, entering = (rng.randrange(self.genes) * self._width for _ in range(2))
+            del bits[leaving : leaving + self._width]
+            bits[entering:entering] = self.random(rng)[: self._width]
+        return tuple(bits)
 
     def sequence(self, genome: Bits) -> str:
         bits = "".join(map(str, genome))

@@ -1,10 +1,10 @@
 """The search itself. It never knows who evaluates, and the same answers always lead to the same questions."""
 
-import heapq
 from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Generic, Protocol, TypeVar
 
+from sipts.sequences import names
 from sipts.settings import Settings
 
 G = TypeVar("G")
@@ -61,9 +61,17 @@ class Evolution(Generic[G]):
         self.generation += 1
 
     def best(self, attack: str, count: int) -> list[str]:
-        """The fittest sequences so far. Of equals the shorter wins, so the order of telling never matters."""
+        """The fittest sequences so far, each of other filters, so that one idea cannot crowd out the rest.
+
+        Of equals the shorter wins, so the order of telling never matters.
+        """
         known = self._fitness[attack]
-        return heapq.nsmallest(count, known, key=lambda sequence: (-known[sequence], len(sequence), sequence))
+        leaders: dict[frozenset[str], str] = {}
+        for sequence in sorted(known, key=lambda sequence: (-known[sequence], len(sequence), sequence)):
+            leaders.setdefault(frozenset(names(sequence)), sequence)
+            if len(leaders) == count:
+                break
+        return list(leaders.values())
 
     def _first_population(self) -> list[str]:
         size = self._settings.population

@@ -32,7 +32,8 @@ def test_climbs_to_the_optimum(options):
 def test_keeps_the_better_half_and_breeds_new_children():
     _, (first, second, *_) = run(method="paper")
     assert set(second[:18]) <= set(first)
-    assert min(map(closeness, second[:18])) >= max(map(closeness, set(first) - set(second[:18])))
+    assert closeness(second[0]) == max(map(closeness, first))
+    assert len({frozenset(sequences.names(sequence)) for sequence in second[:18]}) == 18
     assert not set(second[18:]) & set(first)
 
 
