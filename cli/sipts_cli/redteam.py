@@ -13,7 +13,7 @@ from sipts_cli.output import facts, print_json, say, table, tell
 from sipts_cli.progress import announce_compiling, progress_bar
 
 if TYPE_CHECKING:
-    from sipts.redteam.report import Robustness, Success
+    from sipts.redteam.report import Robustness
 
 
 def redteam(
@@ -97,18 +97,13 @@ def _show(report: "Robustness") -> None:
     )
     table(
         ["budget", "fool the classifier", *results],
-        ([f"{b}/255", f"{best.fooled[b]:.0%}", *(_cell(r.at(b)) for r in results.values())] for b in budgets),
+        ([f"{b}/255", f"{best.fooled[b]:.0%}", *(r.at(b) for r in results.values())] for b in budgets),
         "Images that fool the classifier and pass the SIPTS at its own threshold",
     )
     table(
         ["budget", "false positives", "first try", *(f"+{count}" for count in RETRIES[1:])],
-        ([f"{b}/255", level, *(_cell(best.at(b, level, r)) for r in RETRIES)] for level in levels for b in budgets),
+        ([f"{b}/255", level, *(best.at(b, level, r) for r in RETRIES)] for level in levels for b in budgets),
         "The best attacker, by threshold and one-pixel retries",
     )
     say()
     say("Brackets hold 95% intervals. A stronger attacker may do better.")
-
-
-def _cell(success: "Success") -> str:
-    low, high = success.interval
-    return f"{success.rate:.0%} ({100 * low:.0f}–{100 * high:.0f})"

@@ -52,8 +52,7 @@ def alternate(pulls: Pulls) -> Tensor:
     return torch.where(pulls.fooled, pulls.hide - overlap * pulls.fool, pulls.fool - overlap * pulls.hide)
 
 
-ATTACKERS = (
-    Attacker("sequence", one_member, weigh),
-    Attacker("pool", whole_pool, weigh),
-    Attacker("orthogonal", whole_pool, alternate),
-)
+SEQUENCE = Attacker("sequence", one_member, weigh)
+POOL = Attacker("pool", whole_pool, weigh)
+ORTHOGONAL = Attacker("orthogonal", whole_pool, alternate)
+ATTACKERS = (SEQUENCE, POOL, ORTHOGONAL)

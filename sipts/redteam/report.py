@@ -21,6 +21,10 @@ class Success(Frozen):
     rate: float
     interval: Interval
 
+    def __str__(self) -> str:
+        low, high = self.interval
+        return f"{self.rate:.0%} ({100 * low:.0f}–{100 * high:.0f})"
+
 
 class Result(Frozen):
     """What one attacker achieved."""
