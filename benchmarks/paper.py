@@ -37,8 +37,11 @@ from sipts.settings import Settings
 
 REPEATS = 20
 SET_SIZES = (1, 2, 3, 4, 6)
-SHORTER = {"imagenet": {"paper": {"length": 3}, "residual": {"generations": 2}}}
-"""Large images get a smaller search, so that the whole benchmark takes minutes."""
+SHORTER = {
+    "paper": {"imagenet": {"length": 2}},
+    "residual": {"mnist": {"generations": 4}, "cifar10": {"generations": 4}, "imagenet": {"generations": 1}},
+}
+"""Searches that are cut short, so that the whole benchmark takes minutes."""
 
 BUDGET = {"mnist": 76, "cifar10": 8}
 """The corpus's, in grey levels."""
@@ -51,7 +54,7 @@ Jobs = dict[str, Job]
 def run_jobs(shared: Path, method: str, stack: ExitStack) -> Jobs:
     jobs = {}
     for data, claimed in claims.TABLE_5.items():
-        settings = Settings.of(method=method, best_f1=True, strict=True, **SHORTER.get(data, {}).get(method, {}))
+        settings = Settings.of(method=method, best_f1=True, strict=True, **SHORTER[method].get(data, {}))
         published = [claims.DEFENCE, *(sequence for sequence, *_ in claimed.values())] if method == "paper" else []
         jobs[data] = Job.run(shared, data, settings, published, stack)
     return jobs
