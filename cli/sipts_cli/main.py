@@ -23,7 +23,8 @@ from sipts_cli.serve import serve
 ERROR, INTERRUPTED = 2, 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (demo, search, detect, evaluate, dashboard, serve, attack, redteam, operate.orchestrator, operate.worker):
+COMMANDS = demo, search, detect, evaluate, dashboard, serve, attack, redteam, operate.orchestrator, operate.worker
+for command in COMMANDS:
     app.command()(command)
 for name, group in {"jobs": jobs.app, "datasets": datasets.app, "models": models.app, "db": operate.db}.items():
     app.add_typer(group, name=name, no_args_is_help=True)

@@ -8,13 +8,14 @@ from streamlit.delta_generator import DeltaGenerator
 
 from sipts.settings import PAPER_ONLY, Settings
 from sipts_dashboard.ui import charts, reports, routes, text
-from sipts_dashboard.ui.layout import STAGES, facts, header, notice, problems, section, tiles
-from sipts_dashboard.ui.tables import Column, table
+from sipts_dashboard.ui.layout import STAGES, columns, facts, header, notice, problems, section, tiles
+from sipts_dashboard.ui.tables import Column, paged
 from sipts_store import Store
 from sipts_store.history import Individual
 from sipts_store.jobs import Job
 
 REFRESH_SECONDS = 1
+INDIVIDUALS_SHOWN = 12
 
 
 def show(store: Store, job: Job) -> None:
@@ -84,7 +85,7 @@ def _search(store: Store, before: Job) -> None:
         if job.state != "done":
             _progress(store, job, curve[-1].generation + 1 if curve else 0)
         if curve:
-            section("Fitness by generation", f"{job.evaluations:,} sequences tried.", "validation")
+            section("Fitness by generation", f"{job.evaluations:,} sequences tried. {charts.FITNESS_KEY}")
             charts.fitness((point.attack, point.generation, point.best, point.mean) for point in curve)
             _individuals(store, job, {point.attack: point.generation + 1 for point in curve})
 
@@ -105,7 +106,9 @@ def _progress(store: Store, job: Job, generations: int) -> None:
 
 
 def _individuals(store: Store, job: Job, generations: dict[str, int]) -> None:
-    section("Individuals", "One generation's sequences, with the measures that make up their fitness.", "validation")
+    section(
+        "Individuals", "One generation's measures on the training images, fittest first. Only finalists have an F1."
+    )
     with st.container(horizontal=True):
         attack = st.selectbox("Attack", list(job.attacks), width=260, **routes.in_url("attack"))
         asked = st.number_input(
@@ -119,16 +122,18 @@ def _individuals(store: Store, job: Job, generations: dict[str, int]) -> None:
         )
     generation = min(asked or generations[attack], generations[attack])
     individuals = store.history.population(job.id, generation - 1, attack)
-    charts.measures(individuals)
+    names = list(individuals[0].measures)
+    for name, place in zip(names, columns(len(names), 3 if len(names) % 3 == 0 else 4), strict=True):
+        with place:
+            charts.measure(individuals, name)
     url = partial(routes.SEQUENCES.url, job=job.id, on=attack)
-    columns: list[Column[Individual]] = [
+    shown: list[Column[Individual]] = [
         Column("Sequence", lambda one: one.sequence, text.steps, lambda one: url(sequence=one.sequence)),
         Column("Fitness", lambda one: one.fitness, text.figure),
-        *(Column(name, partial(_measure, name), text.figure) for name in individuals[0].measures),
+        *(Column(name, partial(_measure, name), text.figure) for name in names),
         Column("Validation F1", lambda one: one.validation_f1, text.figure),
     ]
-    with st.container(height=430 if len(individuals) > 12 else "content", border=False):
-        table("individuals", columns, individuals, f"Generation {generation}. Only finalists have a measured F1.")
+    paged("individuals", shown, lambda limit, offset: individuals[offset : offset + limit], size=INDIVIDUALS_SHOWN)
 
 
 def _measure(name: str, individual: Individual) -> float:

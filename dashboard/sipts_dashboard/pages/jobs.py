@@ -69,7 +69,7 @@ def _compare(store: Store, jobs: Sequence[Job]) -> None:
     table("settings", [*COLUMNS[:2], ATTACKS, *columns], jobs)
 
     attacks = list(dict.fromkeys(attack for job in jobs for attack in job.attacks))
-    section("Fitness by generation")
+    section("Fitness by generation", charts.FITNESS_KEY)
     attack = st.selectbox("Attack", attacks, width=260, **routes.in_url("attack"))
     curves = ((job, point) for job in jobs for point in store.work.curve(job.id) if point.attack == attack)
     charts.fitness((f"Job {job.id}", point.generation, point.best, point.mean) for job, point in curves)

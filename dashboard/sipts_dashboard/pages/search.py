@@ -12,7 +12,7 @@ from sipts.filters.registry import all_filters
 from sipts.settings import METHOD_DEFAULTS, PAPER_ONLY, Settings
 from sipts_dashboard.installation import current
 from sipts_dashboard.ui import demo, pickers, routes
-from sipts_dashboard.ui.layout import empty, header, problems, section
+from sipts_dashboard.ui.layout import columns, empty, header, problems, section
 from sipts_orchestrator.submit import MAX_REPEATS, submit
 from sipts_store import Store
 
@@ -60,7 +60,7 @@ def _images(datasets: list[str], clean: str | None, named: dict[str, str]) -> tu
         **routes.in_url("attacks"),
     )
     attacks: list[tuple[str, str]] = []
-    for dataset, column in zip(attacked, _columns(len(attacked)), strict=True):
+    for dataset, column in zip(attacked, columns(len(attacked)), strict=True):
         default = named.get(dataset) or dataset.rpartition("/")[2]
         name = column.text_input(f"Name of attack {len(attacks) + 1}", default, **routes.in_url(f"name of {dataset}"))
         attacks.append((name.strip(), dataset))
@@ -84,7 +84,7 @@ def _settings(start: dict[str, Any]) -> tuple[dict[str, Any], int]:
     rest = [name for name in rest if chosen["method"] == "paper" or name not in PAPER_ONLY]
     lists = [name for name in rest if get_origin(Settings.model_fields[name].annotation) is tuple]
     with st.expander("Advanced"):
-        ask((name for name in rest if name not in lists), _columns(len(rest) - len(lists)))
+        ask((name for name in rest if name not in lists), columns(len(rest) - len(lists)))
         ask(lists, st.columns(len(lists)))
     return chosen, repeats
 
@@ -113,10 +113,6 @@ def _widget(name: str, field: FieldInfo, start: dict[str, Any], usual: object) -
     if most and most > BROWSER_INTEGERS:  # A browser would round these, so Settings reads them as text.
         return st.text_input(label, str(value), **common).strip() or None
     return st.number_input(label, least, most, value, 1, placeholder=str(usual or "Automatic"), **common)
-
-
-def _columns(count: int) -> list[Any]:
-    return [column for _ in range(0, count, 3) for column in st.columns(3)][:count]
 
 
 def _start(store: Store, clean: int, attacks: list[tuple[str, int]], chosen: dict[str, Any], repeats: int) -> None:

@@ -50,6 +50,9 @@ def show(store: Store, typed: str) -> None:
         inspection = inspect(_study(store, job, plan, sequence), job.settings, sequence, attack)
         _headline(inspection)
     _charts(inspection)
+    if not (inspection.false_alarms or inspection.misses):
+        notice("It gets none of the training images wrong, out of fold.", "good")
+        return
     section("What it gets wrong", "The worst first, with their scores.", "validation")
     left, right = st.columns(2, gap="large")
     with left:
@@ -72,9 +75,13 @@ def _headline(inspection: Inspection) -> None:
     tiles(
         ("Validation F1", text.figure(inspection.best_f1), "at its best threshold"),
         ("Validation AUC", text.figure(inspection.auc), "0.5 is chance"),
-        ("Validation recall", text.percent(recall), text.interval(metrics.wilson(recall, len(inspection.attacked)))),
-        ("Validation false positives", text.percent(fpr), text.interval(metrics.wilson(fpr, len(inspection.clean)))),
+        ("Validation recall", text.percent(recall), _interval(recall, len(inspection.attacked))),
+        ("Validation false positives", text.percent(fpr), _interval(fpr, len(inspection.clean))),
     )
+
+
+def _interval(rate: float, images: int) -> str:
+    return f"95% interval {text.interval(metrics.wilson(rate, images))}"
 
 
 def _pictures(store: Store, job: Job, plan: Plan, sequence: str, attack: str) -> None:
@@ -96,14 +103,13 @@ def _pictures(store: Store, job: Job, plan: Plan, sequence: str, attack: str) ->
 
 
 def _charts(inspection: Inspection) -> None:
-    left, right = st.columns([3, 2], gap="large")
+    left, middle, right = st.columns([4, 3, 3], gap="medium")
     with left:
         section("Scores", "Out of fold. The threshold follows the job's settings.", "validation")
         charts.scores(inspection)
-    with right:
+    with middle:
         section("ROC", "The dot is the threshold.", "validation")
         charts.roc(inspection)
-    section("Confusion matrix", part="validation")
     alarms, misses = len(inspection.false_alarms), len(inspection.misses)
     columns: list[Column[tuple[str, int, int]]] = [
         Column("Images", lambda row: row[0]),
@@ -111,7 +117,8 @@ def _charts(inspection: Inspection) -> None:
         Column("Flagged", lambda row: row[2], text.count),
     ]
     rows = [("clean", len(inspection.clean) - alarms, alarms), ("attacked", misses, len(inspection.attacked) - misses)]
-    with st.container(width=480):
+    with right:
+        section("Confusion", "Images on each side of the threshold.", "validation")
         table("confusion", columns, rows)
 
 

@@ -12,7 +12,8 @@ from sipts_store.monitoring import Bucket
 
 Records = Sequence[Mapping[str, object]]
 
-HEIGHT = 270
+HEIGHT = 280
+FITNESS_KEY = "Solid lines are the best in a generation, and dashed ones its mean."
 LEGEND = {"orient": "top", "title": None}
 
 
@@ -26,31 +27,24 @@ def fitness(points: Iterable[tuple[str, int, float, float]]) -> None:
     encoding = {
         "x": _number("Generation", axis={"tickMinStep": 1, "format": "d"}, scale={"zero": False, "nice": False}),
         "y": _number("Fitness", scale={"zero": False}),
-        "color": _name("Series", legend=LEGEND | {"symbolType": "stroke"}),
-        "strokeDash": _name("Kind", legend=LEGEND | {"symbolStrokeColor": theme.NEUTRAL, "symbolType": "stroke"}),
+        "color": _name("Series", legend=LEGEND),
+        "strokeDash": _name("Kind", legend=None),
     }
     _draw(records, {"mark": {"type": "line", "point": {"size": 22}, "tooltip": True}, "encoding": encoding})
 
 
-def measures(individuals: Sequence[Individual]) -> None:
-    """The paper's Figure 12: every measure of every individual in a generation."""
+def measure(individuals: Sequence[Individual], name: str) -> None:
+    """One of the measures in the paper's Figure 12: a bar for each individual of a generation."""
     records = [
-        {"Individual": rank, "Sequence": individual.sequence, "Measure": name, "Value": value}
+        {"Individual": rank, "Sequence": individual.sequence, "Value": individual.measures[name]}
         for rank, individual in enumerate(individuals, 1)
-        for name, value in individual.measures.items()
     ]
     encoding = {
-        "x": _number(
-            "Individual",
-            title="Individual, fittest first",
-            axis={"tickMinStep": 1},
-            scale={"domainMin": 1, "nice": False},
-        ),
-        "y": _number("Value"),
-        "color": _name("Measure", legend=LEGEND),
-        "tooltip": [_name("Sequence"), _name("Measure"), _number("Value", format=".4~g")],
+        "x": {"field": "Individual", "type": "ordinal", "title": name, "axis": {"labels": False}},
+        "y": _number("Value", title=None),
+        "tooltip": [_name("Sequence"), _number("Value", format=".4~g")],
     }
-    _draw(records, {"mark": {"type": "line", "point": True}, "encoding": encoding})
+    _draw(records, {"mark": "bar", "encoding": encoding}, height=160)
 
 
 def scores(inspection: Inspection) -> None:
@@ -63,7 +57,7 @@ def scores(inspection: Inspection) -> None:
     ]
     colours = {"domain": ["clean", "attacked"], "range": [theme.CLEAN, theme.ATTACKED]}
     bars = {
-        "x": _number("Score", title="Score (log odds)"),
+        "x": _number("Score", title="Score (log odds)", axis={"tickCount": 6}),
         "x2": {"field": "To"},
         "y": _number("Share", title="Share of images", axis={"format": "%"}, stack=None),
         "y2": {"datum": 0},
@@ -113,6 +107,7 @@ def flagged(buckets: Iterable[Bucket], since: float, until: float) -> None:
             "type": "temporal",
             "bin": "binned",
             "title": None,
+            "axis": {"tickCount": 8},
             "scale": {"domain": [since * 1000, until * 1000]},
         },
         "x2": {"field": "Until"},
@@ -135,5 +130,5 @@ def _name(field: str, **options: Any) -> dict[str, Any]:
     return {"field": field, "type": "nominal", **options}
 
 
-def _draw(records: Records, spec: dict[str, Any]) -> None:
-    st.vega_lite_chart(list(records), spec, width="stretch", height=HEIGHT)
+def _draw(records: Records, spec: dict[str, Any], height: int = HEIGHT) -> None:
+    st.vega_lite_chart(list(records), spec, width="stretch", height=height)

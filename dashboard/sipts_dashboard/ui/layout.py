@@ -37,6 +37,11 @@ def section(title: object, lead: object = "", part: str | None = None) -> None:
     html('<div class="heading"><h2>{} {}</h2><p class="caption">{}</p></div>', title, label, lead)
 
 
+def columns(count: int, across: int = 3) -> list[DeltaGenerator]:
+    """Places in a grid, row by row."""
+    return [column for _ in range(0, count, across) for column in st.columns(across)][:count]
+
+
 def caption(words: object) -> None:
     html('<p class="caption">{}</p>', words)
 
@@ -80,7 +85,7 @@ def problems() -> Iterator[None]:
 @contextmanager
 def working() -> Iterator[Watcher]:
     """A progress bar for work that the page waits for. Drawing it is also what lets a user who leaves stop the work."""
-    place, label, share, drawn = st.empty(), "Starting", 0.0, 0.0
+    place, label, share, drawn = st.empty(), "Working", 0.0, 0.0
 
     def draw(note: str | None = None) -> None:
         nonlocal drawn

@@ -55,7 +55,7 @@ def headline(model: Sipts, report: Report, part: str) -> None:
         (
             f"{part.title()} false positives",
             text.percent(report.fpr),
-            f"{text.interval(report.fpr_interval)}; {budget}",
+            f"95% interval {text.interval(report.fpr_interval)}; {budget}",
         ),
         (
             f"Worst set's {part} recall",

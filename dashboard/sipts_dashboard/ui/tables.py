@@ -82,6 +82,8 @@ def _inert(value: object) -> object:
 
 
 def _draw(name: str, columns: Sequence[Column[Row]], rows: Sequence[Row]) -> None:
+    """A column with nothing in it is left out."""
+    columns = [c for c in columns if not rows or any(c.value(row) is not None for row in rows)]
     kinds = ["number" if not c.url and any(_is_number(c.value(row)) for row in rows) else "" for c in columns]
 
     def line(tag: str, cells: Iterable[object]) -> Markup:

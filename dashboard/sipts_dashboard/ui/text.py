@@ -39,7 +39,7 @@ def steps(sequence: str) -> Markup:
 
 def heat(value: float, label: str) -> Markup:
     """A heat map's cell, for a value from 0 to 1. The scale is steepest near 1, where good detectors differ."""
-    return Markup('<span class="heat" style="--heat: {:.0%}">{}</span>').format(0.7 * value**3, label)
+    return Markup('<span class="heat" style="--heat: {:.0%}">{}</span>').format(0.55 * value**3, label)
 
 
 def percent(share: float) -> str:
