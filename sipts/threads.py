@@ -40,9 +40,9 @@ def serial_blas() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
-def in_parallel(function: Callable[[T], None], items: Sequence[T], worthwhile: bool) -> None:
+def in_parallel(function: Callable[[T], None], items: Sequence[T], worthwhile: bool = True) -> None:
     """Call `function` on each item. The threads end with the call, so a process may fork at any other time."""
-    threads = min(cores(), len(items)) if worthwhile else 1
+    threads = min(cores(), len(items)) if worthwhile and len(items) > 1 else 1
     if threads > 1:
         with ThreadPoolExecutor(threads, "sipts") as pool:
             list(pool.map(function, items))

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 SIZE_SLACK = 1.5
 """How many times longer or shorter than any fitted image's an image's sides may be."""
 
+CHUNK_VALUES = 4 * BLOCK_VALUES
+"""A thread takes so much of a batch at a time. A larger image is shared among threads by member."""
+
 
 @dataclass(frozen=True)
 class Judged:
@@ -74,14 +77,14 @@ class Judge:
         logits = np.zeros((*self.votes.shape, len(images)), np.float32)
         wanted = np.ones((len(self.votes), len(images)), bool) if draws is None else self._holds[:, draws]
         step = max(BLOCK_VALUES // images[0].size, 1)
-        chosen = {m: np.flatnonzero(wanted[m]) for m in np.flatnonzero(wanted.any(1)).tolist()}
+        chosen = {m: wanted[m].nonzero()[0] for m in wanted.any(1).nonzero()[0].tolist()}
         blocks = [(m, rows[at : at + step]) for m, rows in chosen.items() for at in range(0, len(rows), step)]
 
         def run(block: tuple[int, NDArray[np.intp]]) -> None:
             member, rows = block
             logits[member][:, rows] = self._member_logits(member, images if len(rows) == len(images) else images[rows])
 
-        in_parallel(run, blocks, worthwhile=images.size > 2 * BLOCK_VALUES)
+        in_parallel(run, blocks, worthwhile=pixels.size > CHUNK_VALUES)
         return logits
 
     def name(self, judged: Judged) -> list[int]:
@@ -96,8 +99,14 @@ class Judge:
         return named.tolist()
 
     def _judge(self, batch: Batch) -> Judged:
-        draws = self.draw(batch.pixels)
-        logits = self.logits(batch.pixels, draws)
+        draws, logits = np.empty(len(batch), np.int64), np.empty((*self.votes.shape, len(batch)), np.float32)
+
+        def run(chunk: slice) -> None:
+            draws[chunk] = self.draw(batch.pixels[chunk])
+            logits[..., chunk] = self.logits(batch.pixels[chunk], draws[chunk])
+
+        step = max(CHUNK_VALUES // batch.pixels[0].size, 1)
+        in_parallel(run, [slice(at, at + step) for at in range(0, len(batch), step)])
         if len(draws) < len(self.sets):
             scores = fuse(logits, self.votes, self.sets[draws]).diagonal()
         else:
