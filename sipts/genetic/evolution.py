@@ -15,6 +15,9 @@ TRIES = 30
 GAIN = 0.005
 """A best fitness that rises by less than this share has not improved."""
 
+ENOUGH = 20
+"""Nor has one that rises beyond this. Only d′ gets so far, and by then nothing is left to miss."""
+
 
 class Breeder(Protocol[G]):
     def founders(self) -> list[G]:
@@ -55,7 +58,7 @@ class Evolution(Generic[G]):
         """End a generation with the fitness, by sequence and attack, of each sequence that was new in it."""
         for attack, known in self._fitness.items():
             known.update((sequence, by_attack[attack]) for sequence, by_attack in fitness.items())
-            best = max(known.values())
+            best = min(max(known.values()), ENOUGH)
             if best - GAIN * abs(best) > self._records[attack][0]:
                 self._records[attack] = best, self.generation
         self.generation += 1
