@@ -6,6 +6,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
+    def __eq__(self, other: object) -> bool:
+        """By fields alone. Pydantic would first compare cached properties too, and arrays refuse that."""
+        return type(other) is type(self) and all(getattr(self, f) == getattr(other, f) for f in type(self).model_fields)
+
 
 def first_problem(error: ValidationError) -> str:
     """One line that names the field and what is wrong with it."""

@@ -39,7 +39,7 @@ class Judge:
     def __init__(self, model: "Sipts", secret: str) -> None:
         self._model, self._method = model, METHODS[model.method]
         self._steps = [sequences.parse(member.sequence) for member in model.members]
-        self._keyed = hashlib.sha256(hashlib.sha256(model.key.encode() + secret.encode(errors="replace")).digest())
+        self._key = hashlib.sha256(model.key.encode() + secret.encode(errors="surrogateescape")).digest()
         self.sets = np.array(model.sets, np.int64)
         self.set_names = [tuple(model.members[m].sequence for m in chosen) for chosen in model.sets]
         self.votes = np.array([[attack in member.covers for attack in model.attacks] for member in model.members])
@@ -66,7 +66,7 @@ class Judge:
         draws = np.zeros(len(pixels), np.int64)
         if len(self.sets) > 1:
             for n, image in enumerate(np.ascontiguousarray(pixels)):
-                hashed = self._keyed.copy()
+                hashed = hashlib.sha256(self._key)
                 hashed.update(image.data)
                 draws[n] = int.from_bytes(hashed.digest()[:8]) % len(self.sets)
         return draws

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -63,3 +65,10 @@ def test_a_grey_sipts_takes_grey_saved_as_colour_but_not_colour():
     scores = model.score(grey[:3]).tolist()
     assert [verdict.score for verdict in verdicts] == [*scores[:2], None, scores[2]]
     assert "in colour" in verdicts[2].error
+
+
+def test_a_used_sipts_can_be_copied_and_compared(model):
+    images, loaded = photos(20), sipts.Sipts.from_bytes(model.to_bytes())
+    scores = model.score(images), loaded.score(images), copy.deepcopy(model).score(images)
+    assert np.ptp(scores, axis=0).max() == 0
+    assert model == loaded != model.changed(threshold=99.0)
