@@ -33,9 +33,7 @@ def _decide(decision: Decision, shares: Tensor) -> Tensor:
         return -(shares @ _LEVELS - decision.mean).abs() / decision.deviation
     if isinstance(decision, Nearest):
         return distance(decision.clean) - distance(decision.attacked)
-    # A vote of neighbours is flat nearly everywhere. The ratio of the two classes' densities is not.
-    examples = torch.tensor(decision.examples)
-    points = torch.stack([shares @ _LEVELS, distance(decision.clean)], dim=1)
-    squares = ((points[:, None] - examples) / (examples.std(0) + 1e-9)).square().sum(-1)
-    clean, attacked = (half.sum(1) for half in ((squares + 0.1) ** -2).chunk(2, dim=1))
-    return (attacked / clean).log() / 4
+    # A vote of neighbours is flat nearly everywhere, and the distance that it reads is mostly sampling noise.
+    # So the gradient only pulls the histogram average toward the clean one.
+    gap = shares @ _LEVELS - torch.tensor(decision.clean) / UNIT @ _LEVELS
+    return gap.abs() / (torch.tensor(decision.examples)[:, 0].std() + 1e-9)
