@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Select, case, func, select, union
+from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
 from sipts_store.database import Database, storable
-from sipts_store.tables import evaluations, generations, job_attacks, jobs, populations
+from sipts_store.tables import evaluations, generations, job_attacks, job_filters, jobs, populations
 
 Order = Literal["validation", "newest finalists", "newest"]
 """Only finalists have a validation F1, so the first two list nothing else."""
+
+FEW_TO_SORT = 60
+"""Up to so many pairs of a job and an attack, sorting their finalists beats looking for them among all the ranked."""
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,10 @@ class History:
 
     def evaluations(self, query: Query, limit: int, offset: int = 0) -> Iterator[Evaluation]:
         """Streamed, so that an export can ask for all."""
-        chosen = select(evaluations).where(*_conditions(query)).order_by(*_order(evaluations.c, query.order))
-        c = chosen.limit(limit).offset(offset).subquery().c
-        rows = select(c.job_id, c.sequence, c.attack, c.fitness, c.validation_f1, c.test_f1, *_repeats(c))
         with self._db.read() as connection:
+            matching = select(evaluations).where(*_conditions(query), *_within_scope(connection, query))
+            c = matching.order_by(*_order(evaluations.c, query.order)).limit(limit).offset(offset).subquery().c
+            rows = select(c.job_id, c.sequence, c.attack, c.fitness, c.validation_f1, c.test_f1, *_repeats(c))
             for row in connection.execute(rows.order_by(*_order(c, query.order)).execution_options(yield_per=2000)):
                 yield Evaluation(*row)
 
@@ -94,27 +97,37 @@ def _order(c: Any, order: Order) -> list[ColumnElement[Any]]:
 
 def _conditions(query: Query) -> Iterator[ColumnElement[bool]]:
     c = evaluations.c
-    # Going job by job skips the jobs that cannot match, but to rank them all it would have to sort every finalist.
-    job_id = c.job_id + 0 if query.order == "validation" else c.job_id
     if query.order != "newest":
         yield c.validation_f1.is_not(None)
     if query.job is not None:
         yield c.job_id == query.job
     if query.sequence is not None:
         yield c.sequence == storable(query.sequence)
-    if query.attack is not None:
-        yield c.attack == storable(query.attack)
-        if query.order != "validation" and query.job is None:
-            yield job_id.in_(select(job_attacks.c.job_id).filter_by(attack=storable(query.attack)))
     if query.filter is not None:
         words = " " + func.replace(c.sequence, ":", " ", type_=c.sequence.type) + " "
-        yield words.contains(f" {query.filter} ", autoescape=True)
+        yield words.contains(f" {storable(query.filter)} ", autoescape=True)
+
+
+def _within_scope(connection: Connection, query: Query) -> Iterator[ColumnElement[bool]]:
+    """Keep to the jobs and attacks that can match. Which those are is asked first, as it decides the best index."""
+    if (query.dataset, query.attack, query.filter) == (None, None, None):
+        return
+    c, pair = evaluations.c, job_attacks.c
+    scope = select(pair.job_id)
+    if query.attack is not None:
+        scope = scope.where(pair.attack == storable(query.attack))
     if query.dataset is not None:
         as_clean = select(jobs.c.id).filter_by(clean_id=query.dataset)
-        as_attack = select(job_attacks.c.job_id).filter_by(dataset_id=query.dataset)
-        yield job_id.in_(union(as_clean, as_attack))
-        this_attack = as_attack.where(job_attacks.c.job_id == c.job_id, job_attacks.c.attack == c.attack)
-        yield (c.job_id + 0).in_(as_clean) | this_attack.exists()
+        scope = scope.where((pair.dataset_id == query.dataset) | pair.job_id.in_(as_clean))
+    if query.filter is not None:
+        scope = scope.where(pair.job_id.in_(select(job_filters.c.job_id).filter_by(filter=storable(query.filter))))
+    counts = dict(connection.execute(scope.with_only_columns(pair.attack, func.count()).group_by(pair.attack)).all())
+    # An expression in place of a column keeps the database from choosing an index by it.
+    by_rank = query.order == "validation" and sum(counts.values()) > FEW_TO_SORT
+    yield (c.job_id + 0 if by_rank else c.job_id).in_(scope)
+    yield (c.attack if by_rank and len(counts) == 1 else c.attack + "").in_(counts)
+    if query.dataset is not None:
+        yield scope.where(pair.job_id == c.job_id, pair.attack == c.attack).exists()
 
 
 def _repeats(row: Any) -> list[ColumnElement[Any]]:

@@ -100,6 +100,12 @@ class Models:
         """By name, and then newest first."""
         return self._select(models.c.name == name if name else true(), limit, offset)
 
+    def latest(self, limit: int) -> list[str]:
+        """References to the newest versions of any name."""
+        query = select(models.c.name, models.c.version).order_by(models.c.created.desc()).limit(limit)
+        with self._db.read() as connection:
+            return [f"{name}:{version}" for name, version in connection.execute(query)]
+
     def set_alias(self, reference: str, alias: str) -> Published:
         check_name(alias, "an alias")
         target = self.find(reference)

@@ -118,6 +118,9 @@ job_attacks = Table(
     _required("dataset_id", Integer, ForeignKey("datasets.id"), index=True),
 )
 
+# The filters that each job has tried, so that a search of the history for one can skip the other jobs.
+job_filters = Table("job_filters", metadata, _job_key(), _key("filter", Text), Index(None, "filter", "job_id"))
+
 generations = Table("generations", metadata, _job_key(), _key("number", Integer), _required("seconds", Double))
 
 populations = Table(

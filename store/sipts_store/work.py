@@ -9,10 +9,11 @@ from sqlalchemy import bindparam, func, insert, select, update
 
 from sipts.detector.model import Sipts
 from sipts.engine.records import Generation, Outcome, SearchResult
+from sipts.sequences import names
 from sipts_store.database import Database
 from sipts_store.errors import NotFound
 from sipts_store.leases import Lease, fenced
-from sipts_store.tables import evaluations, generations, jobs, populations, results
+from sipts_store.tables import evaluations, generations, job_filters, jobs, populations, results
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Work:
             for sequence, by_attack in generation.outcomes.items()
             for attack, outcome in by_attack.items()
         ]
+        tried = {name for sequence in generation.outcomes for name in names(sequence)}
         summaries = []
         for attack, sequences in generation.populations.items():
             fitness = [known[sequence][attack].fitness for sequence in sequences]
@@ -46,6 +48,9 @@ class Work:
                 connection.execute(insert(populations), summaries)
                 if evaluated:
                     connection.execute(insert(evaluations), evaluated)
+                if tried:
+                    rows = [{"job_id": lease.job, "filter": name} for name in tried]
+                    connection.execute(self._db.insert_new(job_filters), rows)
 
     def history(self, job: int) -> list[Generation]:
         """The generations so far, as they were recorded."""

@@ -191,6 +191,14 @@ def upgrade() -> None:
         postgresql_where=sa.text("validation_f1 IS NOT NULL"),
     )
     op.create_table(
+        "job_filters",
+        sa.Column("job_id", sa.Integer(), nullable=False),
+        sa.Column("filter", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_job_filters_job_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("job_id", "filter", name=op.f("pk_job_filters")),
+    )
+    op.create_index(op.f("ix_job_filters_filter_job_id"), "job_filters", ["filter", "job_id"], unique=False)
+    op.create_table(
         "generations",
         sa.Column("job_id", sa.Integer(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
