@@ -1,9 +1,12 @@
 """`sipts orchestrator`, `sipts worker` and `sipts db`: running an installation."""
 
 import logging
+import os
 import signal
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,23 +16,28 @@ from sipts_cli import options
 from sipts_cli.output import say
 from sipts_cli.progress import announce_compiling
 
+HealthFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Touch this file every second while all is well.")
+]
+
 db = typer.Typer(help="Look after the database.")
 
 
 def orchestrator(
     jobs: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="The most jobs to run at once.")] = 8,
     threads: options.Threads = None,
+    health_file: HealthFile = None,
 ) -> None:
     """Run queued jobs, and take over those whose process died, until stopped."""
     from sipts_orchestrator.outages import patiently
     from sipts_orchestrator.running import orchestrate
     from sipts_workers.runners import open_runners
 
-    log = _start_daemon()
+    log, healthy = _start_daemon(), _toucher(health_file)
     try:
         with patiently(options.connect) as store, open_runners(store, threads) as runners:
             log.info("Running the jobs in %s.", store.location)
-            orchestrate(store, runners, threading.Event(), jobs)
+            orchestrate(store, runners, threading.Event(), jobs, healthy)
     except KeyboardInterrupt:
         log.info("Stopped. Unfinished jobs are back in the queue.")
 
@@ -39,6 +47,7 @@ def worker(
         int | None, typer.Option(min=1, max=1024, metavar="N", help="Tasks to run at once.", show_default="the cores")
     ] = None,
     cache_mb: Annotated[int, typer.Option(min=1, metavar="N", help="Megabytes of images to keep in memory.")] = 512,
+    health_file: HealthFile = None,
 ) -> None:
     """Run tasks from the broker at SIPTS_BROKER_URL until stopped."""
     from sipts.threads import cores
@@ -49,9 +58,9 @@ def worker(
 
     if not (url := broker_url()):
         raise SiptsError("A worker needs SIPTS_BROKER_URL, as in redis://:password@host:6379/0")
-    log = _start_daemon()
+    log, healthy = _start_daemon(), _toucher(health_file)
     with suppress(KeyboardInterrupt), Broker(url) as broker, patiently(options.connect) as store:
-        if work(store, broker, concurrency or cores(), cache_mb << 20):
+        if work(store, broker, concurrency or cores(), cache_mb << 20, healthy):
             raise SiptsError("The worker ended abnormally; the lines above say why.")
     log.info("Stopped.")
 
@@ -64,6 +73,19 @@ def _start_daemon() -> logging.Logger:
     announce_compiling()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     return logging.getLogger("sipts_orchestrator")
+
+
+def _toucher(file: Path | None) -> Callable[[], None]:
+    if not file:
+        return lambda: None
+    file.touch()  # A path that cannot be written is refused now. Later, the file's age tells.
+    os.utime(file, (0, 0))
+
+    def touch() -> None:
+        with suppress(OSError):
+            file.touch()
+
+    return touch
 
 
 @db.command()

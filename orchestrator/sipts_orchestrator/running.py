@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from sipts.engine.records import SearchResult
@@ -35,8 +35,17 @@ def run_to_end(store: Store, runners: Runners, job: int, watcher: Watcher | None
     return patiently(lambda: store.work.result(job))
 
 
-def orchestrate(store: Store, runners: Runners, stop: threading.Event, at_once: int = AT_ONCE) -> None:
-    """Run queued and abandoned jobs until `stop` is set, and then put the unfinished ones back in the queue."""
+def orchestrate(
+    store: Store,
+    runners: Runners,
+    stop: threading.Event,
+    at_once: int = AT_ONCE,
+    healthy: Callable[[], None] = lambda: None,
+) -> None:
+    """Run queued and abandoned jobs until `stop` is set, and then put the unfinished ones back in the queue.
+
+    `healthy` is called several times a second, unless the loop is waiting for the database.
+    """
     running: dict[int, threading.Thread] = {}
 
     def check() -> None:
@@ -56,6 +65,7 @@ def orchestrate(store: Store, runners: Runners, stop: threading.Event, at_once: 
                     )
                     running[lease.job].start()
                 else:
+                    healthy()
                     stop.wait(POLL)
     finally:
         stop.set()

@@ -1,9 +1,9 @@
 """Where Redis is, how to reach it directly and through Celery, and how to speak of it without its password."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import kombu.exceptions
@@ -17,6 +17,7 @@ from sipts_store import Outage
 
 TASK, SHARED_QUEUE = "sipts.evaluate", "sipts"
 TIMEOUT = 5.0
+READ_BYTES = 256 << 10
 TLS_OPTIONS = {"ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs"}
 
 
@@ -31,7 +32,11 @@ class Broker:
         self._password = unquote(parts.password or "")
         # Callers decide when to try again. A retry in the client could repeat a command that had landed.
         self.redis = redis.Redis.from_url(
-            url, socket_timeout=timeout, socket_connect_timeout=timeout, retry=Retry(NoBackoff(), 0)
+            url,
+            socket_timeout=timeout,
+            socket_connect_timeout=timeout,
+            retry=Retry(NoBackoff(), 0),
+            socket_read_size=READ_BYTES,
         )
         self.celery = _celery(url, timeout)
 
@@ -43,6 +48,22 @@ class Broker:
         except (redis.RedisError, kombu.exceptions.KombuError, OSError) as error:
             cause = str(error).replace(self._password, "***") if self._password else str(error)
             raise Outage(f"The broker at {self.location} is unavailable: {cause}") from None
+
+    @contextmanager
+    def sending(self) -> Iterator[Callable[[str, str, tuple[Any, ...]], None]]:
+        """Gives `send(queue, id, arguments)`. The tasks leave together, in one round trip.
+
+        They are Celery's own messages, without `send_task`'s routing and declaring, which cost more than all the rest.
+        """
+        with self.celery.producer_or_acquire() as producer, producer.batch():
+
+            def send(queue: str, id: str, arguments: tuple[Any, ...]) -> None:
+                headers, properties, body, _ = self.celery.amqp.as_task_v2(
+                    id, TASK, arguments, ignore_result=True, argsrepr=repr(arguments), kwargsrepr="{}"
+                )
+                producer.publish(body, routing_key=queue, serializer="json", headers=headers, **properties)
+
+            yield send
 
     def queued(self, workers: Iterable[str]) -> int:
         """How many tasks wait in the shared queue and in these workers' own."""
@@ -96,7 +117,6 @@ def _celery(url: str, timeout: float) -> Celery:
         task_default_queue=SHARED_QUEUE,
         task_ignore_result=True,
         # Lost tasks are found and sent again by their job, so nothing below it retries or redelivers.
-        task_publish_retry=False,
         broker_transport_options={
             "ack_emulation": False,
             "max_retries": 0,

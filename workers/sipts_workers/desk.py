@@ -37,8 +37,11 @@ class Desk:
             with self._taking(self._slots if alone else 1), self._broker.reaching():
                 redis.set(begun_key(id), self._name, ex=BEGUN_SECONDS)
                 reply = self._answer(id, task, expected)
-                sending = redis.pipeline().rpush(inbox, reply.to_bytes()).expire(inbox, KEEP_SECONDS)
-                sending.delete(begun_key(id)).execute()
+                together = redis.pipeline()
+                together.rpush(inbox, reply.to_bytes())
+                together.expire(inbox, KEEP_SECONDS)
+                together.delete(begun_key(id))
+                together.execute()
         except Outage as outage:
             log.warning("Dropped a task. %s", outage)
             return False

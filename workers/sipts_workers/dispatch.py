@@ -14,7 +14,7 @@ from sipts.engine.tasks import Result, Task
 from sipts.errors import SiptsError
 from sipts_store import Outage
 from sipts_workers import roster
-from sipts_workers.broker import SHARED_QUEUE, TASK, Broker, own_queue
+from sipts_workers.broker import SHARED_QUEUE, Broker, own_queue
 from sipts_workers.losses import Audit
 from sipts_workers.messages import Reply, begun_key, fingerprints, inbox_key
 from sipts_workers.roster import Roster
@@ -68,6 +68,7 @@ class _Run:
         self._audit = Audit(self._redis)
         self._slots: dict[str, int] = {}
         self._next_look = 0.0
+        self._blameless_until = 0.0
         self._outage: str | None = None
         self._postponed: str | None = None
 
@@ -104,6 +105,8 @@ class _Run:
             if not self._outage:
                 log.warning("%s. Waiting for it.", str(outage).rstrip("."))
             self._outage, self._next_look = str(outage), 0.0
+            # Workers that the outage silenced will look dead for a while, through no fault of their tasks.
+            self._blameless_until = time.monotonic() + 2 * roster.ALIVE_SECONDS
             time.sleep(PAUSE)
         return replies
 
@@ -119,28 +122,23 @@ class _Run:
         if lost := self._audit.lost(sent_to, live):
             log.info("Lost tasks to send again: %d.", len(lost))
             keys = [begun_key(id) for id in lost]
-            workers, _ = self._redis.pipeline().mget(keys).delete(*keys).execute()
+            workers: Any = self._redis.mget(keys)
+            self._redis.delete(*keys)
             for id, worker in zip(lost, workers, strict=True):
-                if worker and worker.decode() not in live.workers:
+                if worker and worker.decode() not in live.workers and time.monotonic() >= self._blameless_until:
                     self._count_failure(self._open[id], worker.decode(), "the worker died while running it")
                 self._send_again(self._open[id])
 
     def _send(self) -> None:
-        while self._unsent and self._willing():
-            order = self._unsent.popleft()
-            if order.id in self._open:
-                # If the send fails, no one knows whether it landed. The audit finds out.
-                order.queue = self._choose_queue()
-                self._broker.celery.send_task(
-                    TASK,
+        if not (self._unsent and self._willing()):
+            return
+        with self._broker.sending() as send:
+            while self._unsent:
+                if (order := self._unsent.popleft()).id in self._open:
+                    # If sending fails, no one knows whether it landed. The audit finds out.
+                    order.queue = self._choose_queue()
                     # After a failure it runs alone, so that a crash is not blamed on its neighbours.
-                    (self.name, order.task, fingerprints(order.task), order.failures > 0),
-                    task_id=order.id,
-                    queue=order.queue,
-                    ignore_result=True,
-                    argsrepr=f"({order.task.kind} of {order.task.sequence} on {order.task.shard[:12]})",
-                    kwargsrepr="{}",
-                )
+                    send(order.queue, order.id, (self.name, order.task, fingerprints(order.task), order.failures > 0))
 
     def _choose_queue(self) -> str:
         willing = self._willing()

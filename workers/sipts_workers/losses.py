@@ -27,7 +27,8 @@ class Audit:
         with self._redis.pipeline() as reading:
             for queue in {sent_to[id] for id in missing}:
                 reading.lrange(queue, 0, -1)
-            *queues, now = reading.time().execute()
+            reading.time()
+            *queues, now = reading.execute()
         missing -= {json.loads(message)["headers"].get("id") for queue in queues for message in queue}
         self._missing_since = {id: self._missing_since.get(id, seconds(now)) for id in missing}
         all_heard = min((presence.seen for presence in roster.workers.values()), default=roster.now)

@@ -31,16 +31,23 @@ class Roster:
 
 def announce(redis: Redis, worker: str, slots: int, holding: Callable[[], list[str]]) -> None:
     now = seconds(redis.time())  # Read first, so that the list is never older than its date.
-    redis.pipeline().hset(KEY, worker, json.dumps([slots, now, holding()])).expire(KEY, KEEP_SECONDS).execute()
+    together = redis.pipeline()
+    together.hset(KEY, worker, json.dumps([slots, now, holding()]))
+    together.expire(KEY, KEEP_SECONDS)
+    together.execute()
 
 
 def remove(redis: Redis, worker: str) -> None:
-    redis.pipeline().hdel(KEY, worker).delete(own_queue(worker)).execute()
+    redis.delete(own_queue(worker))
+    redis.hdel(KEY, worker)
 
 
 def read(redis: Redis) -> Roster:
     """The live workers. The others are struck off, and come back with their next beat if they only stalled."""
-    time, entries = redis.pipeline().time().hgetall(KEY).execute()
+    together = redis.pipeline()
+    together.time()
+    together.hgetall(KEY)
+    time, entries = together.execute()
     roster = Roster(seconds(time), {})
     for name, entry in entries.items():
         presence = Presence(*json.loads(entry))

@@ -1,7 +1,7 @@
 """A Celery worker. It runs tasks on threads: the kernels release the GIL, and one cache of shards serves them all."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -9,7 +9,7 @@ from celery.worker import state
 from celery.worker.consumer import Consumer
 from kombu import Connection
 
-from sipts.engine.tasks import CACHE_BYTES, Evaluator, Task, fingerprint
+from sipts.engine.tasks import Evaluator, Task, fingerprint
 from sipts.filters import all_filters
 from sipts.settings import Settings
 from sipts.threads import serial_blas
@@ -23,12 +23,15 @@ log = logging.getLogger(__name__)
 
 
 @serial_blas()
-def work(store: Store, broker: Broker, slots: int, cache_bytes: int = CACHE_BYTES) -> int:
-    """Run tasks until SIGTERM or SIGINT, finish those that have begun, and return an exit status."""
+def work(store: Store, broker: Broker, slots: int, cache_bytes: int, healthy: Callable[[], None]) -> int:
+    """Run tasks until SIGTERM or SIGINT, finish those that have begun, and return an exit status.
+
+    `healthy` is called whenever a heartbeat has reached the broker.
+    """
     _warm_up()
     name = new_name("worker")
     desk = Desk(broker, Evaluator(store.blobs, cache_bytes), name, slots)
-    with reporting(store, name, slots) as count, _present(broker, name, slots):
+    with reporting(store, name, slots) as count, _present(broker, name, slots, healthy):
 
         @broker.celery.task(name=TASK, bind=True, shared=False)
         def evaluate(self: Any, run: str, task: list[Any], fingerprints: dict[str, str], alone: bool) -> None:
@@ -69,7 +72,7 @@ def _warm_up() -> None:
 
 
 @contextmanager
-def _present(broker: Broker, name: str, slots: int) -> Iterator[None]:
+def _present(broker: Broker, name: str, slots: int, healthy: Callable[[], None]) -> Iterator[None]:
     reached = True
 
     def beat() -> None:
@@ -78,6 +81,7 @@ def _present(broker: Broker, name: str, slots: int) -> Iterator[None]:
             with broker.reaching():
                 roster.announce(broker.redis, name, slots, lambda: list(state.requests))
             reached = True
+            healthy()
         except Outage as outage:
             if reached:
                 log.warning("%s. Waiting for it.", str(outage).rstrip("."))
