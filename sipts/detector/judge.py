@@ -37,7 +37,7 @@ class Judged:
 
 class Judge:
     def __init__(self, model: "Sipts", secret: str) -> None:
-        self._model, self._method = model, METHODS[model.method]
+        self._model = model
         self._steps = [sequences.parse(member.sequence) for member in model.members]
         self._key = hashlib.sha256(model.key.encode() + secret.encode(errors="surrogateescape")).digest()
         self.sets = np.array(model.sets, np.int64)
@@ -73,7 +73,7 @@ class Judge:
 
     def logits(self, pixels: Pixels, draws: NDArray[np.int64] | None = None) -> Logits:
         """By member, attack and image: of the drawn members, or of all."""
-        images = self._method.original(to_planes(pixels))
+        images = METHODS[self._model.method].original(to_planes(pixels))
         logits = np.zeros((*self.votes.shape, len(images)), np.float32)
         wanted = np.ones((len(self.votes), len(images)), bool) if draws is None else self._holds[:, draws]
         step = max(BLOCK_VALUES // images[0].size, 1)
@@ -115,7 +115,7 @@ class Judge:
 
     def _member_logits(self, member: int, images: Planes) -> Logits:
         filtered = sequences.apply(self._steps[member], images)
-        return self._model.members[member].logits(self._method.features(images, filtered))
+        return self._model.members[member].logits(METHODS[self._model.method].features(images, filtered))
 
     def size_problem(self, height: int, width: int) -> str | None:
         ranges = self._model.short_side, self._model.long_side

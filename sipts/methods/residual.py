@@ -27,37 +27,55 @@ RARITY = 1.0
 COST_PENALTY = 0.002
 """The share of its fitness that a sequence gives up for each unit of cost, so that the cheaper of equals wins."""
 
+STRANGE, ALARM = 0.3, 30
+"""How far, in standard deviations on average, features may rise beyond those of every harmless image before that
+alone makes an image suspect; and the log odds that it reaches at twice as far."""
+
+Whole = Annotated[int, Field(gt=-(2**53), lt=2**53)]
+
 
 class LinearRule(Frozen):
     """For each attack, a discriminant against the clean images and one against each kind of processed copy.
 
     An image looks attacked only as far as it differs from all of them, so the lowest score counts. Each has an offset
     and then weights, as integers, so that scores are exact on every machine.
+
+    Far from the images that it was fitted on, a discriminant may point either way. So an image whose features rise
+    well above the `ceiling` of the harmless ones is suspect whatever they say.
     """
 
     kind: Literal["linear"] = "linear"
-    weights: tuple[tuple[tuple[Annotated[int, Field(gt=-(2**53), lt=2**53)], ...], ...], ...]
+    weights: tuple[tuple[tuple[Whole, ...], ...], ...]
+    ceiling: tuple[tuple[Whole, Whole], ...]
+    """For each feature, its highest harmless value, and the weight of any excess."""
 
     @functools.cached_property
-    def _array(self) -> NDArray[np.int64]:
-        return np.array(self.weights, np.int64)
+    def _arrays(self) -> tuple[Flat, Flat]:
+        return np.array(self.weights, np.int64), np.array(self.ceiling, np.int64).T.copy()
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._array.shape[::2]
+        return *self._arrays[0].shape[::2], len(self.ceiling)
 
     def score(self, features: NDArray[Any]) -> Scores:
-        return _lowest(features, self._array) / ONE
+        return _score(features, *self._arrays)
 
 
 @kernel
-def _lowest(features: Flat, weights: Flat) -> Flat:
-    out = np.full((len(features), len(weights)), np.iinfo(np.int64).max)
-    for n, attack, head in np.ndindex(len(features), *weights.shape[:2]):
-        row, line, total = features[n], weights[attack, head, 1:], weights[attack, head, 0]
+def _score(features: Flat, weights: Flat, ceiling: Flat) -> Flat:
+    out = np.empty((len(features), len(weights)))
+    for n in range(len(features)):
+        row, alarm = features[n], -ALARM * ONE
         for i in range(len(row)):
-            total += np.int64(row[i]) * np.int64(np.int32(line[i]))
-        out[n, attack] = min(out[n, attack], total)
+            alarm += np.int64(max(np.int32(row[i] - ceiling[0, i]), np.int32(0))) * np.int32(ceiling[1, i])
+        for attack in range(len(weights)):
+            lowest = np.iinfo(np.int64).max
+            for head in weights[attack]:
+                total = head[0]
+                for i in range(len(row)):
+                    total += np.int64(row[i]) * np.int32(head[i + 1])
+                lowest = min(lowest, total)
+            out[n, attack] = (max(lowest, min(alarm, ALARM * ONE)) if alarm > 0 else lowest) / ONE
     return out
 
 
@@ -90,7 +108,7 @@ def fitness(sequence: str, measures: Mapping[str, float], weights: Mapping[str, 
 
 
 def rule_shape(channels: int, attacks: int) -> tuple[int, ...]:
-    return attacks, 1 + texture.count(channels)
+    return attacks, 1 + texture.count(channels), texture.count(channels)
 
 
 def fit(sample: Sample, features: NDArray[Any], settings: Settings) -> tuple[LinearRule, Scores]:
@@ -104,9 +122,14 @@ def fit(sample: Sample, features: NDArray[Any], settings: Settings) -> tuple[Lin
     weights[..., 1:] = weights[..., 1:].clip(-31, 31)  # Far beyond any real weight, and within 32 bits.
     rules = np.rint(weights.transpose(2, 0, 1, 3) * ONE).astype(np.int64, order="C")
     scores = np.empty((len(features), sample.attacks))
-    for fold in range(FOLDS):
-        scores[sample.folds == fold] = _lowest(features[sample.folds == fold], rules[fold]) / ONE
-    return LinearRule(weights=rules[FOLDS].tolist()), scores
+    for fold, held in enumerate(sample.folds == fold for fold in range(FOLDS)):
+        scores[held] = _score(features[held], rules[fold], _ceiling(features[sample.harmless & ~held]))
+    return LinearRule(weights=rules[FOLDS].tolist(), ceiling=_ceiling(features[sample.harmless]).T.tolist()), scores
+
+
+def _ceiling(harmless: NDArray[Any]) -> NDArray[np.int64]:
+    spread = np.sqrt(harmless.var(0, dtype=np.float32) + texture.ridge(harmless.shape[1]))
+    return np.array([harmless.max(0), np.rint(ONE * ALARM / (STRANGE * harmless.shape[1] * spread))], np.int64)
 
 
 class _Side(NamedTuple):

@@ -40,3 +40,9 @@ def test_an_image_never_meets_a_rule_that_its_fold_trained():
     alone, _ = residual.fit(sample.only(~held), rows[~held], Settings.of())
     assert np.corrcoef(scores[held, 0], alone.score(rows[held])[:, 0])[0, 1] > 1 - 1e-6
     assert np.corrcoef(scores[held, 0], rule.score(rows[held])[:, 0])[0, 1] < 0.999
+
+
+def test_an_image_far_beyond_the_harmless_ones_is_suspect_whichever_way_the_rule_points():
+    rows, folds = (np.concatenate(part) for part in zip(features(300, 3), features(100, 4, -2000), strict=True))
+    rule, _ = residual.fit(Sample(1, np.repeat([0, 1], [300, 100]), folds, np.arange(400)), rows, Settings.of())
+    assert rule.score(rows[:300]).max() < 0 < rule.score(rows[:300] + np.int16(1500)).min()
