@@ -1,9 +1,12 @@
+from contextlib import closing
+
 import pytest
 
 from sipts import SiptsError
 from sipts.assembly.assemble import Wishes
-from sipts_orchestrator.assembly import add_attack, assemble, workshop
+from sipts_orchestrator.assembly import Workshops, add_attack, assemble, workshop
 from sipts_orchestrator.running import run_to_end
+from sipts_store import NotFound
 
 
 def test_one_job_assembles_as_its_search_did(store, runners, queue):
@@ -40,3 +43,17 @@ def test_adding_an_attack_searches_only_that_one(store, runners, queue, sets):
     assert new.attacks == ("signs", "dots")
     assert [list(store.jobs.get(job).attacks) for job in new.lineage.jobs] == [["signs"], ["dots"]]
     assert all(figures.better_than_chance for figures in new.test.attacks.values())
+
+
+def test_a_kept_workshop_is_fitted_once_and_frees_its_shards(store, runners, queue):
+    jobs = queue("signs"), queue("dots")
+    for job in jobs:
+        run_to_end(store, runners, job)
+    with closing(Workshops(store, runners)) as workshops:
+        with workshops.open(jobs) as first:
+            pass
+        with workshops.open(jobs) as again:
+            assert again.study is first.study
+            assert again.finish().test == assemble(store, runners, jobs).test
+    with pytest.raises(NotFound):
+        store.blobs[again.bench.plan.test[0]]

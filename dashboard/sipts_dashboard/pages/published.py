@@ -36,12 +36,12 @@ def page() -> None:
         version.show(store, store.models.find(reference))
         return
     header("Published", "Versions never change. An alias, such as production, moves among them.")
-    if not (offered := store.models.page(limit=OFFERED)):
+    if not (offered := store.models.latest(OFFERED)):
         empty("Nothing is published yet", "Assemble a SIPTS from a finished job, and give it a name.", routes.ASSEMBLE)
         return
     compared = st.multiselect(
         "Compare versions",
-        list(map(str, offered)),
+        offered,
         placeholder="Compare versions…",
         label_visibility="collapsed",
         accept_new_options=True,

@@ -6,7 +6,7 @@ from sipts_dashboard.ui import routes
 from sipts_store import Store
 from sipts_store.jobs import Job, State
 
-RECENT = 50
+RECENT = 30
 
 
 def jobs(store: Store, label: str, name: str, state: State | None = None, hidden: bool = False) -> list[Job]:

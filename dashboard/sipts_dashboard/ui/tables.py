@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import streamlit as st
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from sipts_dashboard.ui import routes, text
 from sipts_dashboard.ui.layout import caption, html
@@ -87,10 +87,8 @@ def _draw(name: str, columns: Sequence[Column[Row]], rows: Sequence[Row]) -> Non
     kinds = ["number" if not c.url and any(_is_number(c.value(row)) for row in rows) else "" for c in columns]
 
     def line(tag: str, cells: Iterable[object]) -> Markup:
-        cell = Markup('<{0} class="{1}">{2}</{0}>')
-        return Markup("<tr>{}</tr>").format(
-            text.joined((cell.format(tag, *pair) for pair in zip(kinds, cells, strict=True)), "")
-        )
+        inner = (f'<{tag} class="{kind}">{escape(cell)}</{tag}>' for kind, cell in zip(kinds, cells, strict=True))
+        return Markup(f"<tr>{''.join(inner)}</tr>")
 
     head = line("th", (column.title for column in columns))
     body = text.joined((line("td", (column.cell(row) for column in columns)) for row in rows), "")

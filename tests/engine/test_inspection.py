@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from sipts import Settings
+from sipts.engine.bench import Bench
+from sipts.engine.inspection import differences, example, explain, inspect, stages
+from sipts.engine.local import thread_runner
+from sipts.engine.plan import make_plan
+from sipts.engine.shards import describe
+from sipts.images.batch import Batch, digest
+from sipts.images.dataset import make_dataset
+from tests import pictures
+
+
+def test_stages_add_one_filter_at_a_time():
+    image = pictures.dense(pictures.photos(1))[0]
+    first, second, third = stages("residual", "median > blur", image)
+    assert np.array_equal(first, image)
+    assert np.array_equal(stages("residual", "blur", second)[-1], third)
+    assert stages("paper", "blur", image)[0].shape == (20, 20, 1)
+
+
+def test_differences_share_one_gain():
+    flat = np.full((4, 4, 1), 100, np.uint8)
+    (faint, strong), gain = differences([[flat, flat + 1], [flat, flat - 5]])
+    assert (gain, faint.max(), strong.min()) == (51, 51, 255)
+
+
+@pytest.mark.parametrize("best_f1", [False, True])
+def test_an_inspection_matches_the_members_own_figures(best_f1):
+    clean, blobs, settings = pictures.photos(300), {}, Settings.of(best_f1=best_f1, strict=True)
+    attacked = pictures.faint(clean[::-2])
+    linked = Batch(attacked, [""] * len(attacked), originals=[digest(image) for image in clean[::-2]])
+    plan = make_plan(make_dataset(clean, blobs), {"faint": make_dataset(linked, blobs)}, settings, blobs)
+    with thread_runner(blobs, 1) as run:
+        study = Bench(plan, settings, blobs, run).study(["blur", "median"])
+    seen, figures = inspect(study, settings, "median", "faint"), study.members[1].validation["faint"]
+    assert (seen.best_f1, seen.auc) == (figures.f1, figures.auc)
+    assert (seen.roc()[0], seen.roc()[-1]) == ((1, 1), (0, 0))
+    assert [sum(shares) for shares in seen.histograms()[1]] == pytest.approx([1, 1])
+
+    positions, scores = zip(*seen.misses, strict=True)
+    test = describe(blobs, plan.test, 1)
+    assert list(scores) == sorted(scores)
+    assert max(scores) <= seen.threshold
+    assert not set(positions) & set(test.positions[test.attacked(0)])
+
+    pair = example(blobs, plan, "faint", 1000)
+    assert pair.related
+    assert np.abs(pair.clean.astype(int) - pair.attacked).max() <= 1
+
+
+def test_the_opinions_add_up_to_the_score():
+    _, attacks, result = pictures.example()
+    verdict, opinions = explain(result.model, Batch(attacks["dense"][:1], ["one"]))
+    means = [np.mean([o.votes[attack] for o in opinions if attack in o.votes]) for attack in attacks]
+    assert verdict.score == pytest.approx(max(means), rel=1e-5)
+    verdict, opinions = explain(result.model, Batch(pictures.photos(1, height=90, width=90), ["large"]))
+    assert (verdict.adversarial, opinions) == (None, [])
