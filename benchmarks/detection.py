@@ -79,10 +79,12 @@ def percent(samples: np.ndarray) -> str:
     return f"{100 * samples[0]:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
 
 
-def compare(shared: Path, data: str, attacks: list[str], rivals: tuple[str, ...], most: int | None = None) -> None:
+def compare(
+    shared: Path, data: str, attacks: list[str], rivals: tuple[str, ...], most: int | None = None, outer: range = FOLDS
+) -> None:
     """One detector an attack, each at the threshold that it chose for the best F1."""
-    scores = {"sipts": {a: [our_scores(shared, data, [a], f, most, best_f1=True) for f in FOLDS] for a in attacks}}
-    scores |= {r: {a: [rival_scores(shared, r, data, [a], f, most) for f in FOLDS] for a in attacks} for r in rivals}
+    scores = {"sipts": {a: [our_scores(shared, data, [a], f, most, best_f1=True) for f in outer] for a in attacks}}
+    scores |= {r: {a: [rival_scores(shared, r, data, [a], f, most) for f in outer] for a in attacks} for r in rivals}
     error = {name: {a: errors(folds, a) for a, folds in by_attack.items()} for name, by_attack in scores.items()}
     for by_attack in error.values():
         by_attack["mean"] = np.mean(list(by_attack.values()), axis=0)
@@ -115,9 +117,9 @@ def single(shared: Path) -> None:
 
 
 def few(shared: Path) -> None:
-    """Only 50 attacked examples."""
+    """Only 50 attacked examples, on the first outer fold."""
     for data in ("cifar10", "imagenet"):
-        compare(shared, data, corpus.attack_names(shared, data), ("stego_cnn",), most=50)
+        compare(shared, data, corpus.attack_names(shared, data), ("stego_cnn",), most=50, outer=FOLDS[:1])
 
 
 def _both(shared: Path, fitted: list[str]) -> tuple[list[Scores], list[Scores]]:

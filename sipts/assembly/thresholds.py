@@ -35,7 +35,7 @@ def for_budget(clean: Scores, processed: Sequence[Scores], attacks: Sequence[Sco
 
 def for_best_f1(clean: Scores, attacks: Sequence[Scores]) -> float:
     """The threshold with the best mean F1 over the attacks; where several tie, the middle one."""
-    grid = np.linspace(np.median(clean), max(np.median(clean), *map(np.median, attacks)), 400)
+    grid = np.linspace(clean.min() - 2 * BLUR, max(np.median(clean), *map(np.median, attacks)), 2000)
     smeared = grid[:, None] + BLUR * np.linspace(-2, 2, 9)
     fpr = metrics.share_above(clean, smeared).mean(1)
     f1 = np.mean([metrics.balanced_f1(metrics.share_above(scores, smeared).mean(1), fpr) for scores in attacks], axis=0)

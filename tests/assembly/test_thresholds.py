@@ -39,3 +39,9 @@ def test_known_figures():
     assert metrics.balanced_f1(1, 1) == pytest.approx(2 / 3)
     assert metrics.wilson(0.1, 100) == pytest.approx((0.0552, 0.1744), abs=1e-4)
     assert metrics.recall_at(np.arange(200.0), np.array([196.5, 197, 197.5, 300]), 0.01) == 0.5
+
+
+def test_the_best_f1_is_never_below_that_of_flagging_everything():
+    clean, attacked = np.random.default_rng(0).normal(size=(2, 1, 500))
+    threshold = thresholds.for_best_f1(clean, [attacked])
+    assert metrics.balanced_f1((attacked > threshold).mean(), (clean > threshold).mean()) > 0.66
