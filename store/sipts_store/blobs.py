@@ -27,7 +27,7 @@ class StoredBlobs:
 
     def __getitem__(self, hash: str) -> bytes:
         with self._db.read() as connection:
-            data = connection.scalar(select(blobs.c.data).where(blobs.c.hash == hash))
+            data = connection.scalar(select(blobs.c.data).where(blobs.c.hash == hash).execution_options(binary=True))
         if data is None:
             raise NotFound(f"The stored images {hash[:12]} are gone; their dataset or job was deleted.")
         return data

@@ -109,6 +109,7 @@ def _sqlite_engine(url: URL) -> Engine:
 
 def _postgresql_engine(url: URL) -> Engine:
     patience = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "keepalives_count": 3}
+    patience["tcp_user_timeout"] = 30_000  # Keepalives don't notice a link that is cut while data is in flight.
     arguments = {name: value for name, value in patience.items() if name not in url.query}
     engine = create_engine(url, connect_args=arguments, pool_pre_ping=True, hide_parameters=True)
 
@@ -117,5 +118,11 @@ def _postgresql_engine(url: URL) -> Engine:
         # A process that freezes in mid-transaction would otherwise keep its job's row locked against a takeover.
         connection.execute("SET idle_in_transaction_session_timeout = '10s'")
         connection.commit()
+
+    @event.listens_for(engine, "before_cursor_execute", named=True)
+    def choose_format(cursor: Any, context: Any, **_: object) -> None:
+        # Rows come as text unless asked otherwise, and decoding hexadecimal makes a blob six times as slow to read.
+        if context.execution_options.get("binary"):
+            cursor.format = 1
 
     return engine
