@@ -6,7 +6,7 @@ import streamlit as st
 
 from sipts_dashboard.pages import assemble, datasets, jobs, monitor, published, search, sequences, workers
 from sipts_dashboard.ui import routes
-from sipts_dashboard.ui.layout import problems
+from sipts_dashboard.ui.layout import notice, problems
 
 ASSETS = Path(__file__).with_name("assets")
 
@@ -38,3 +38,9 @@ def main() -> None:
         st.html(f"<script>{(ASSETS / 'links.js').read_text()}</script>", unsafe_allow_javascript=True)
     with problems():
         chosen.run()
+
+
+def apologise(error: Exception) -> bool:
+    """For a bug. Its message might quote a password, so only the log has it."""
+    notice(f"This page failed with an unexpected {type(error).__name__}. The dashboard's log has the details.", "bad")
+    return True

@@ -32,6 +32,7 @@ OPTIONS = {
     "client.showErrorLinks": False,
     "client.toolbarMode": "viewer",
     "global.developmentMode": False,
+    "logger.enableRich": False,
     "logger.level": "warning",
     "runner.postScriptGC": False,  # A full collection after each refresh would stall the searches in this process.
     "server.baseUrlPath": "",
@@ -59,7 +60,7 @@ def run(host: str, port: int) -> None:
     except OSError as error:
         raise SiptsError(f"Cannot listen on {host} port {port}: {os.strerror(error.errno or 0)}.") from error
 
-    pages = st.App(app.main)
+    pages = st.App(app.main, on_script_error=app.apologise)
     load_config_options(OPTIONS | theme.OPTIONS)
     config = uvicorn.Config(
         Gate(pages, token, loopback_name=host if local else None),

@@ -55,7 +55,8 @@ def example(blobs: Blobs, plan: Plan, attack: str, number: int) -> Pair:
     ours, position = sample.positions[sample.clean], int(theirs[number % len(theirs)])
     original = column(blobs, attacked, "original")["original"][position]
     matches = np.flatnonzero(column(blobs, plan.clean, "digest")["digest"] == original) if original else ()
-    partner = int(matches[0] if len(matches) else ours[number % len(ours)])
+    # Datasets are often stored class by class, so the clean image as far along tends to be alike.
+    partner = int(matches[0] if len(matches) else ours[number % len(theirs) * len(ours) // len(theirs)])
     images = image_at(blobs, plan.clean, partner)[1], image_at(blobs, attacked, position)[1]
     clean, changed = (with_channels(image[None], plan.channels)[0] for image in images)
     return Pair(clean, changed, len(matches) > 0)

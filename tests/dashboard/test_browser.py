@@ -150,6 +150,10 @@ def test_from_an_empty_installation_to_a_verdict(back_end, launch, tab, sets):
     upload(tab, png("large.png", np.zeros((99, 99), np.uint8)))
     expect(tab.get_by_role("alert")).to_contain_text("Not judged: its size, 99×99")
 
+    tab.get_by_role("tab", name="Aliases").click()
+    press(tab, "Point it here")
+    arrive(tab, "guard:1 production")
+
     visit(tab, "Workers")
     expect(tab.get_by_role("table", name="workers")).to_contain_text("alive")
     expect(tile(tab, "Tasks waiting")).to_have_count(int(back_end == "cluster"))

@@ -27,7 +27,8 @@ def show(store: Store, job: Job) -> None:
     if job.error:
         notice(job.error, "bad")
     if job.state == "done":
-        _result(store, job)
+        with problems():
+            _result(store, job)
     st.fragment(_search, run_every=REFRESH_SECONDS if job.active else None)(store, job)
     with st.expander("Settings"):
         names = (name for name in Settings.model_fields if job.settings.method == "paper" or name not in PAPER_ONLY)
@@ -42,8 +43,7 @@ def stage(job: Job) -> str | None:
 
 
 def setting(name: str, job: Job) -> str | None:
-    value = getattr(job.settings, name)
-    return None if value is None else ", ".join(value) if isinstance(value, tuple) else str(value)
+    return text.setting(getattr(job.settings, name))
 
 
 def _actions(store: Store, job: Job, place: DeltaGenerator) -> None:
@@ -67,7 +67,7 @@ def _result(store: Store, job: Job) -> None:
     result = store.work.result(job.id)
     reports.warnings(result.model)
     reports.headline(result.model, result.report, "test")
-    figures, pool, publish = st.tabs(["Figures", "Pool", "Publish"])
+    figures, pool, publish = st.tabs(["Figures", "Pool", "Publish"], key="result", bind="query-params")
     with figures:
         reports.by_attack(result.report, "test")
     with pool:

@@ -108,7 +108,8 @@ def _aliases(store: Store, published: Published) -> None:
             target = (
                 store.models.set_alias(str(published), alias) if point else store.models.rollback(published.name, alias)
             )
-            routes.PUBLISHED.go(model=str(target), tab="Aliases")
+            st.query_params["model"] = str(target)
+            st.rerun()
     if moves := store.models.alias_history(published.name):
         table("alias history", MOVES, moves)
 
@@ -125,7 +126,7 @@ def _lineage(store: Store, model: Sipts) -> None:
             ("Made", f"{lineage.created} by sipts {lineage.code_version}, with the {model.method} method"),
             ("Jobs", text.joined(text.link(job, routes.JOBS.url(job=job)) for job in lineage.jobs)),
             *((label, _dataset(store, digest)) for label, digest in datasets),
-            ("Settings", ", ".join(f"{name} {value}" for name, value in settings.items())),
+            ("Settings", ", ".join(f"{name} {text.setting(value)}" for name, value in settings.items())),
             ("Threshold", f"{model.threshold:.4g}, set on {model.budget.clean_images:,} clean images"),
             ("Recalibrated on", lineage.recalibrated_on and _dataset(store, lineage.recalibrated_on)),
         ]

@@ -80,7 +80,7 @@ def roc(inspection: Inspection) -> None:
         "x": _number(
             "False positives",
             scale={"type": "sqrt", "domain": [0, 1]},
-            axis={"format": ".0%", "values": [0, 0.01, 0.05, 0.2, 0.5, 1]},
+            axis={"format": ".0%", "values": [0, 0.1, 0.4, 1]},
         ),
         "y": _number("Recall", scale={"domain": [0, 1]}, axis={"format": "%"}),
     }

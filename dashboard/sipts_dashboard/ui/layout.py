@@ -28,7 +28,7 @@ def header(title: object, lead: object = "", badges: object = "", within: Route 
     back = Markup("<nav>{}</nav>").format(text.link(f"← {within.title}", within.url())) if within else ""
     with st.container(horizontal=True, vertical_alignment="bottom"):
         html('<div class="heading">{}<h1>{} {}</h1><p class="lead">{}</p></div>', back, title, badges, lead)
-        return st.container(horizontal=True, horizontal_alignment="right", width="content")
+        return st.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center", width="content")
 
 
 def section(title: object, lead: object = "", part: str | None = None) -> None:

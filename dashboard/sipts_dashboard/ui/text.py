@@ -58,6 +58,10 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def setting(value: object) -> str | None:
+    return None if value is None else ", ".join(value) if isinstance(value, tuple) else str(value)
+
+
 def interval(bounds: Interval) -> str:
     return f"{bounds[0] * 100:.1f}–{bounds[1]:.1%}"
 
