@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from sipts.metrics import Interval
 
@@ -29,7 +29,7 @@ def status(name: str) -> Markup:
 
 
 def joined(parts: Iterable[object], by: str = ", ") -> Markup:
-    return Markup(by).join(parts)
+    return Markup(by).join(map(escape, parts))
 
 
 def steps(sequence: str) -> Markup:
