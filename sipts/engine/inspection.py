@@ -54,7 +54,9 @@ def example(blobs: Blobs, plan: Plan, attack: str, number: int) -> Pair:
     theirs = sample.positions[sample.attacked(list(plan.attacks).index(attack))]
     ours, position = sample.positions[sample.clean], int(theirs[number % len(theirs)])
     original = column(blobs, attacked, "original")["original"][position]
-    matches = np.flatnonzero(column(blobs, plan.clean, "digest")["digest"] == original) if original else []
+    matches = (
+        np.flatnonzero(column(blobs, plan.clean, "digest")["digest"] == original) if original else np.empty(0, int)
+    )
     # Datasets are often stored class by class, so the clean image as far along tends to be alike.
     partner = int(matches[0] if len(matches) else ours[number % len(theirs) * len(ours) // len(theirs)])
     images = image_at(blobs, plan.clean, partner)[1], image_at(blobs, attacked, position)[1]

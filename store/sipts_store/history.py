@@ -109,7 +109,7 @@ def _conditions(query: Query) -> Iterator[ColumnElement[bool]]:
 
 
 def _within_scope(connection: Connection, query: Query) -> Iterator[ColumnElement[bool]]:
-    """Keep to the jobs and attacks that can match. Which those are is asked first, as it decides the best index."""
+    """Keep to the jobs and attacks that can match. For a ranking, how many they are decides the best index."""
     if (query.dataset, query.attack, query.filter) == (None, None, None):
         return
     c, pair = evaluations.c, job_attacks.c
@@ -121,11 +121,19 @@ def _within_scope(connection: Connection, query: Query) -> Iterator[ColumnElemen
         scope = scope.where((pair.dataset_id == query.dataset) | pair.job_id.in_(as_clean))
     if query.filter is not None:
         scope = scope.where(pair.job_id.in_(select(job_filters.c.job_id).filter_by(filter=storable(query.filter))))
-    counts = dict(connection.execute(scope.with_only_columns(pair.attack, func.count()).group_by(pair.attack)).all())
+    counts: dict[str, int] = {}
+    if query.order == "validation":
+        counts.update(
+            connection.execute(scope.with_only_columns(pair.attack, func.count()).group_by(pair.attack)).all()
+        )
     # An expression in place of a column keeps the database from choosing an index by it.
-    by_rank = query.order == "validation" and sum(counts.values()) > FEW_TO_SORT
-    yield (c.job_id + 0 if by_rank else c.job_id).in_(scope)
-    yield (c.attack if by_rank and len(counts) == 1 else c.attack + "").in_(counts)
+    if sum(counts.values()) > FEW_TO_SORT:
+        yield (c.job_id + 0).in_(scope)
+        yield (c.attack if len(counts) == 1 else c.attack + "").in_(counts)
+    else:
+        yield c.job_id.in_(scope)
+        if query.attack is not None:
+            yield c.attack + "" == storable(query.attack)
     if query.dataset is not None:
         yield scope.where(pair.job_id == c.job_id, pair.attack == c.attack).exists()
 

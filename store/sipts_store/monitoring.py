@@ -31,7 +31,8 @@ class Monitoring:
         spans = events.c.time / seconds
         # SQLite's cast truncates and it may have no floor; PostgreSQL's cast rounds.
         span = cast(spans if self._db.is_sqlite else func.floor(spans), BigInteger).label("span")
-        rows = select(span, events.c.attack).where(_matching(since, attack)).subquery()
+        # With the index on time ruled out, the one on attack and time serves alone, and no row is read.
+        rows = select(span, events.c.attack).where(_matching(since, attack, events.c.time + 0)).subquery()
         counts = select(rows, func.count()).group_by(*rows.c).order_by(*rows.c)
         with self._db.read() as connection:
             return [
@@ -46,6 +47,6 @@ class Monitoring:
             return [Event(*row) for row in rows]
 
 
-def _matching(since: float, attack: str | None) -> ColumnElement[bool]:
-    recent = events.c.time >= since
+def _matching(since: float, attack: str | None, time: ColumnElement[float] = events.c.time) -> ColumnElement[bool]:
+    recent = time >= since
     return recent if attack is None else recent & (events.c.attack == storable(attack))
