@@ -13,7 +13,7 @@ from sipts.assembly import thresholds
 from sipts.assembly.pool import choose_pool, coverage
 from sipts.assembly.sets import choose_sets
 from sipts.assembly.study import Study
-from sipts.detector.members import Logits, Member, Sets, fuse
+from sipts.detector.members import Logits, Member, Opinions, Sets, fuse
 from sipts.detector.model import Sipts
 from sipts.detector.records import Budget, Lineage, Report
 from sipts.detector.report import Tally, make_report
@@ -100,13 +100,13 @@ def assemble(
             attacks={name: dataset.digest for name, dataset in plan.attacks.items()},
         ),
     )
-    validation = report_on(model, study.logits[team.pool], sample.sets)
+    validation = report_on(model, study.opinions[:, team.pool], sample.sets)
     return model.changed(validation=validation, families=_families(validation))
 
 
-def report_on(model: Sipts, logits: Logits, sets: NDArray[np.int64]) -> Report:
+def report_on(model: Sipts, opinions: Opinions, sets: NDArray[np.int64]) -> Report:
     """The report on images of which `sets` says, as in a Sample, which are clean and which are each attack."""
-    clean, *attacks = (Tally(model).add(logits[..., sets == n]) for n in range(len(model.attacks) + 1))
+    clean, *attacks = (Tally(model).add(opinions[..., sets == n]) for n in range(len(model.attacks) + 1))
     return make_report(model, clean, dict(zip(model.attacks, attacks, strict=True)))
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts import metrics
-from sipts.detector.members import Logits, Member, Validation, squash
+from sipts.detector.members import Logits, Member, Opinions, Validation, likeness
+from sipts.images.split import FOLDS
 from sipts.methods import METHODS
 from sipts.methods.sample import Mask, Sample
 from sipts.metrics import Scores
@@ -20,19 +21,22 @@ class Study:
     attacks: tuple[str, ...]
     sample: Sample
     members: tuple[Member, ...]
-    logits: Logits
-    """By member, attack and image."""
+    opinions: Opinions
+    """Each half by member, attack and image."""
+
+    @property
+    def logits(self) -> Logits:
+        return self.opinions[0]
 
     def only(self, images: Mask) -> "Study":
-        return Study(self.attacks, self.sample.only(images), self.members, self.logits.compress(images, axis=2))
+        return Study(self.attacks, self.sample.only(images), self.members, self.opinions.compress(images, axis=-1))
 
 
 def fit_member(
     sequence: str, features: NDArray[Any], sample: Sample, attacks: Sequence[str], settings: Settings
-) -> tuple[Member, Logits]:
+) -> tuple[Member, Opinions]:
     rule, scores = METHODS[settings.method].fit(sample, features, settings)
-    calibration = np.array([_log_odds(s[sample.harmless], s[sample.attacked(a)]) for a, s in enumerate(scores.T)])
-    logits = (scores * calibration[:, 0] + calibration[:, 1]).T.astype(np.float32)
+    logits = scores.T.astype(np.float32)
     pairs = {name: (logits[a, sample.clean], logits[a, sample.attacked(a)]) for a, name in enumerate(attacks)}
     validation = {
         name: Validation(
@@ -40,37 +44,20 @@ def fit_member(
         )
         for name, pair in pairs.items()
     }
-    naming = _naming([squash(logits[:, sample.attacked(a)]).astype(np.float64) for a in range(len(attacks))])
-    member = Member(
-        sequence=sequence, rule=rule, calibration=calibration.tolist(), naming=naming.tolist(), validation=validation
-    )
-    return member, logits
+    likenesses = np.empty(logits.shape)
+    for held in (sample.folds == fold for fold in range(FOLDS)):
+        likenesses[:, held] = likeness(_naming(features, sample, ~held), features[held])
+    naming = _naming(features, sample, np.ones(len(features), bool)).tolist()
+    member = Member(sequence=sequence, rule=rule, naming=naming, validation=validation)
+    return member, np.array([logits, likenesses], np.float32)
 
 
-def _log_odds(harmless: Scores, attacked: Scores) -> tuple[float, float]:
-    """Platt's scaling, for balanced classes: a slope and an offset, by Newton's method.
-
-    The labels are softened, as Platt does, which keeps the slope finite where the classes separate.
-    """
-    counts = len(harmless), len(attacked)
-    centre, scale = (harmless.mean() + attacked.mean()) / 2, np.r_[harmless, attacked].std() + 1e-9
-    x = np.stack([(np.r_[harmless, attacked] - centre) / scale, np.ones(sum(counts))])
-    weights, doubt = np.repeat(np.divide(1, counts), counts), 1 / (sum(counts) + 2)
-    labels = np.repeat([doubt, 1 - doubt], counts)
-    line = np.zeros(2)
-    for _ in range(30):
-        p = (1 + np.tanh(line @ x / 2)) / 2
-        step = np.linalg.solve((x * weights * p * (1 - p)) @ x.T + 1e-6 * np.eye(2), x @ (weights * (labels - p)))
-        line += step / max(np.abs(step).max() / (1 + np.abs(line).max()), 1)  # A long step could overshoot.
-        if np.abs(step).max() < 1e-3:
-            break
-    slope = max(line[0], 1e-3) / scale  # A rule that is backwards out of fold has found nothing.
-    return slope, (line[1] if line[0] > 0 else 0) - slope * centre
-
-
-def _naming(attacks: list[Scores]) -> Scores:
+def _naming(features: NDArray[Any], sample: Sample, training: Mask) -> Scores:
     """A linear discriminant among the attacks: for each, an offset and weights that give its log likelihood."""
-    means = np.array([images.mean(1) for images in attacks])
-    covariance = np.mean([np.atleast_2d(np.cov(images, ddof=0)) for images in attacks], axis=0)
-    weights = np.linalg.solve(covariance + 1e-3 * np.eye(len(attacks)), means.T).T
-    return np.c_[-(weights * means).sum(1) / 2, weights]
+    attacks = [features[training & sample.attacked(a)].astype(np.float64) for a in range(sample.attacks)]
+    means = np.array([images.mean(0) for images in attacks])
+    spread = np.concatenate([images - mean for images, mean in zip(attacks, means, strict=True)])
+    covariance = spread.T @ spread / len(spread)
+    covariance += np.eye(len(covariance)) * (1e-3 * covariance.diagonal().mean() + 1)
+    weights = np.linalg.solve(covariance, (means - means.mean(0)).T).T
+    return np.c_[-(weights * (means + means.mean(0))).sum(1) / 2, weights]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts import sequences
-from sipts.detector.members import Logits, fuse
+from sipts.detector.members import Logits, Opinions, fuse
 from sipts.images.batch import Batch, Pixels, Unreadable, is_grey, with_channels
 from sipts.kernels import BLOCK_VALUES, Planes, to_planes
 from sipts.methods import METHODS
@@ -30,8 +30,8 @@ CHUNK_VALUES = 4 * BLOCK_VALUES
 class Judged:
     sources: Sequence[str]
     draws: NDArray[np.int64]
-    logits: Logits
-    """By member, attack and image; zero where a member was not drawn."""
+    attacks: NDArray[np.intp]
+    """The likeliest attack, should the image be flagged."""
     scores: NDArray[np.float64]
 
 
@@ -72,50 +72,46 @@ class Judge:
         return draws
 
     def logits(self, pixels: Pixels, draws: NDArray[np.int64] | None = None) -> Logits:
-        """By member, attack and image: of the drawn members, or of all."""
+        return self.opinions(pixels, draws)[0]
+
+    def opinions(self, pixels: Pixels, draws: NDArray[np.int64] | None = None) -> Opinions:
+        """Each half by member, attack and image. Given draws, it is zero where a member was not drawn."""
         images = METHODS[self._model.method].original(to_planes(pixels))
-        logits = np.zeros((*self.votes.shape, len(images)), np.float32)
+        opinions = np.zeros((2, *self.votes.shape, len(images)), np.float32)
         wanted = np.ones((len(self.votes), len(images)), bool) if draws is None else self._holds[:, draws]
         step = max(BLOCK_VALUES // images[0].size, 1)
-        chosen = {m: wanted[m].nonzero()[0] for m in wanted.any(1).nonzero()[0].tolist()}
+        chosen = {m: wanted[m].nonzero()[0] for m in np.nonzero(wanted.any(1))[0].tolist()}
         blocks = [(m, rows[at : at + step]) for m, rows in chosen.items() for at in range(0, len(rows), step)]
 
         def run(block: tuple[int, NDArray[np.intp]]) -> None:
             member, rows = block
-            logits[member][:, rows] = self._member_logits(member, images if len(rows) == len(images) else images[rows])
+            some = slice(None) if len(rows) == len(images) else rows
+            opinions[:, member][..., some] = self._opinion(member, images[some])
 
         in_parallel(run, blocks, worthwhile=pixels.size > CHUNK_VALUES)
-        return logits
-
-    def name(self, judged: Judged) -> list[int]:
-        """The likeliest attack for each flagged image, and 0 for the others."""
-        named = np.zeros(len(judged.scores), int)
-        flagged = np.flatnonzero(judged.scores > self._model.threshold)
-        if len(flagged) and len(self._model.attacks) > 1:
-            drawn = self._holds[:, judged.draws[flagged]]
-            members = np.flatnonzero(drawn.any(1))
-            likeness = sum(self._model.members[m].likeness(judged.logits[m][:, flagged]) * drawn[m] for m in members)
-            named[flagged] = np.argmax(likeness, axis=0)
-        return named.tolist()
+        return opinions
 
     def _judge(self, batch: Batch) -> Judged:
-        draws, logits = np.empty(len(batch), np.int64), np.empty((*self.votes.shape, len(batch)), np.float32)
+        judged = Judged(
+            batch.sources, np.empty(len(batch), np.int64), np.empty(len(batch), np.intp), np.empty(len(batch))
+        )
 
         def run(chunk: slice) -> None:
-            draws[chunk] = self.draw(batch.pixels[chunk])
-            logits[..., chunk] = self.logits(batch.pixels[chunk], draws[chunk])
+            judged.draws[chunk] = draws = self.draw(batch.pixels[chunk])
+            logits, likeness = self.opinions(batch.pixels[chunk], draws)
+            judged.attacks[chunk] = likeness.sum(0).argmax(0)
+            if len(draws) < len(self.sets):
+                judged.scores[chunk] = fuse(logits, self.votes, self.sets[draws]).diagonal()
+            else:
+                judged.scores[chunk] = fuse(logits, self.votes, self.sets)[draws, np.arange(len(draws))]
 
         step = max(CHUNK_VALUES // batch.pixels[0].size, 1)
         in_parallel(run, [slice(at, at + step) for at in range(0, len(batch), step)])
-        if len(draws) < len(self.sets):
-            scores = fuse(logits, self.votes, self.sets[draws]).diagonal()
-        else:
-            scores = fuse(logits, self.votes, self.sets)[draws, np.arange(len(draws))]
-        return Judged(batch.sources, draws, logits, scores.astype(np.float64))
+        return judged
 
-    def _member_logits(self, member: int, images: Planes) -> Logits:
+    def _opinion(self, member: int, images: Planes) -> Opinions:
         filtered = sequences.apply(self._steps[member], images)
-        return self._model.members[member].logits(METHODS[self._model.method].features(images, filtered))
+        return self._model.members[member].opinion(METHODS[self._model.method].features(images, filtered))
 
     def size_problem(self, height: int, width: int) -> str | None:
         ranges = self._model.short_side, self._model.long_side

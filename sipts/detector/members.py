@@ -16,6 +16,9 @@ from sipts.settings import MethodName
 Logits = NDArray[np.float32]
 """The log odds that an image is attacked, with attacks on the second last axis and images on the last."""
 
+Opinions = NDArray[np.float32]
+"""Logits, and likenesses of the same shape, on a first axis of two."""
+
 Sets = NDArray[np.int64]
 """A row of member numbers for each set."""
 
@@ -31,17 +34,15 @@ class Validation(Frozen):
 class Member(Frozen):
     sequence: str
     rule: Rule = Field(discriminator="kind")
-    calibration: tuple[tuple[float, float], ...]
-    """For each attack, the slope and offset that turn the rule's score into log odds."""
     naming: tuple[tuple[float, ...], ...]
-    """For each attack, an offset and weights on the log odds: the evidence that it is this attack and no other."""
+    """For each attack, an offset and weights on the features: the evidence that it is this attack and no other."""
     validation: dict[str, Validation]
     covers: tuple[str, ...] = ()
     """The attacks on which this member has a vote in its SIPTS."""
 
     @functools.cached_property
-    def _arrays(self) -> tuple[Flat, Flat]:
-        return np.array(self.calibration), np.array(self.naming)
+    def _naming(self) -> Flat:
+        return np.array(self.naming)
 
     def check(self, method: MethodName, channels: int, attacks: int) -> None:
         """Raise ValueError unless the parts fit together, and SiptsError if a filter is not installed."""
@@ -49,22 +50,19 @@ class Member(Frozen):
             raise ValueError(f"the sequence {self.sequence!r:.80} is not in canonical form")
         if self.rule.shape != METHODS[method].rule_shape(channels, attacks):
             raise ValueError(f"the rule of {self.sequence} does not fit the method")
-        if [array.shape for array in self._arrays] != [(attacks, 2), (attacks, attacks + 1)]:
+        if self._naming.shape != (attacks, 1 + METHODS[method].feature_count(channels)):
             raise ValueError(f"the weights of {self.sequence} do not fit the attacks")
 
     def logits(self, features: NDArray[Any]) -> Logits:
-        calibration = self._arrays[0]
-        return (self.rule.score(features) * calibration[:, 0] + calibration[:, 1]).T.astype(np.float32)
+        return self.rule.score(features).T.astype(np.float32)
 
-    def likeness(self, logits: Logits) -> Flat:
-        """How much each image looks like each attack."""
-        naming = self._arrays[1]
-        return naming[:, 1:] @ squash(logits) + naming[:, :1]
+    def opinion(self, features: NDArray[Any]) -> Opinions:
+        return np.array([self.rule.score(features).T, likeness(self._naming, features)], np.float32)
 
 
-def squash(logits: Logits) -> Logits:
-    """Log odds grow without bound with an attack's strength, which would drown the pattern that tells its type."""
-    return np.arcsinh(logits / 4)
+def likeness(naming: Flat, features: NDArray[Any]) -> Flat:
+    """How much each image looks like each attack rather than the others."""
+    return naming[:, 1:] @ features.T + naming[:, :1]
 
 
 @kernel

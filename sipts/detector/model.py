@@ -91,7 +91,7 @@ class Sipts(Frozen):
             if isinstance(item, Unreadable):
                 yield Verdict(item.source, None, error=item.error)
                 continue
-            rows = zip(item.sources, item.scores.tolist(), item.draws.tolist(), self.judge.name(item), strict=True)
+            rows = zip(item.sources, item.scores.tolist(), item.draws.tolist(), item.attacks.tolist(), strict=True)
             for source, score, draw, named in rows:
                 attack = self.attacks[named] if score > self.threshold else None
                 members = self.judge.set_names[draw]

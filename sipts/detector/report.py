@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from sipts import metrics
-from sipts.detector.members import Logits, fuse
+from sipts.detector.members import Opinions, fuse
 from sipts.detector.model import Sipts
 from sipts.detector.records import Figures, Report
 from sipts.errors import SiptsError
@@ -34,15 +34,12 @@ class Tally:
         """One score an image. The images take the sets in turn."""
         return np.concatenate(self._scores)
 
-    def add(self, logits: Logits) -> "Tally":
+    def add(self, opinions: Opinions) -> "Tally":
         model, sets = self._model, self._model.judge.sets
-        for start in range(0, logits.shape[2], CHUNK):
-            chunk = np.ascontiguousarray(logits[..., start : start + CHUNK])
-            scores, images = fuse(chunk, model.judge.votes, sets), np.arange(chunk.shape[2])
+        for start in range(0, opinions.shape[-1], CHUNK):
+            logits, likeness = np.ascontiguousarray(opinions[..., start : start + CHUNK])
+            scores, images = fuse(logits, model.judge.votes, sets), np.arange(logits.shape[2])
             flagged = scores > np.float64(model.threshold)
-            likeness = np.array(
-                [member.likeness(opinion) for member, opinion in zip(model.members, chunk, strict=True)]
-            )
             for chosen, caught in zip(sets, flagged, strict=True):
                 self.named += np.bincount(likeness[chosen].sum(0).argmax(0)[caught], minlength=len(self.named))
             self.flagged += flagged.sum(1)
@@ -99,7 +96,7 @@ def evaluate(model: Sipts, clean: Source, attacks: Mapping[str, Source]) -> Repo
     def tally(images: Source) -> Tally:
         total = Tally(model)
         for batch in judgeable(model, images):
-            total.add(model.judge.logits(batch.pixels))
+            total.add(model.judge.opinions(batch.pixels))
         return total
 
     return make_report(model, tally(clean), {name: tally(images) for name, images in attacks.items()})

@@ -8,7 +8,7 @@ import numpy as np
 
 from sipts.assembly.assemble import Wishes, assemble, report_on
 from sipts.assembly.study import Study, fit_member
-from sipts.detector.members import Logits, Member
+from sipts.detector.members import Member, Opinions
 from sipts.detector.model import Sipts
 from sipts.engine.plan import Plan
 from sipts.engine.shards import describe, pieces
@@ -44,13 +44,14 @@ class Bench:
         plan, method = self.plan, METHODS[self.settings.method]
         sets_in = {shard: list(dict.fromkeys(p.set for p in pieces(self.blobs, [shard]))) for shard in plan.search}
         after_attacks = len(plan.attacks) + 1
+        sets = after_attacks + bool(plan.copies)
 
         def measure(sequences: Iterable[str]) -> Iterator[tuple[str, list[dict[str, float]]]]:
             sums: dict[str, Result] = {}
             arrived: Counter[str] = Counter()
             for task, statistics in self.run(self._tasks("statistics", sorted(sequences), plan.search)):
                 if task.sequence not in sums:
-                    sums[task.sequence] = np.zeros((len(plan.datasets), *statistics.shape[1:]), np.int64)
+                    sums[task.sequence] = np.zeros((sets, *statistics.shape[1:]), np.int64)
                 for number, part in zip(sets_in[task.shard], statistics, strict=True):
                     sums[task.sequence][number] += part
                 arrived[task.sequence] += 1
@@ -69,34 +70,34 @@ class Bench:
         wanted, attacks = sorted(set(map(canonical, sequences))), tuple(self.plan.attacks)
         sample = describe(self.blobs, self.plan.sample, len(attacks))
         members: dict[str, Member] = {}
-        logits = np.empty((len(wanted), len(attacks), len(sample.sets)), np.float32)
+        judged = ~sample.disguised  # These only train, since no one knows which of them still fool the classifier.
+        opinions = np.empty((2, len(wanted), len(attacks), judged.sum()), np.float32)
         for sequence, features in self._gather(wanted, self.plan.sample, lambda _, features: features):
-            members[sequence], logits[wanted.index(sequence)] = fit_member(
-                sequence, features, sample, attacks, self.settings
-            )
+            members[sequence], on_sample = fit_member(sequence, features, sample, attacks, self.settings)
+            opinions[:, wanted.index(sequence)] = on_sample[..., judged]
             self.progress("fit", len(members), len(wanted))
-        return Study(attacks, sample, tuple(members[sequence] for sequence in wanted), logits)
+        return Study(attacks, sample.only(judged), tuple(members[sequence] for sequence in wanted), opinions)
 
     @serial_blas()
     def assemble(self, study: Study, wishes: Wishes | None = None) -> Sipts:
         """A SIPTS with validation figures. The test part stays unread."""
         return assemble(
-            study, self.plan, self.settings, wishes or Wishes(), lambda m: self.logits(m, self.plan.reserve)
+            study, self.plan, self.settings, wishes or Wishes(), lambda m: self.opinions(m, self.plan.reserve)[0]
         )
 
     def tested(self, model: Sipts) -> Sipts:
         """The same SIPTS with its figures on the test part."""
         self.progress("test", 0, 1)
         sets = describe(self.blobs, self.plan.test, len(model.attacks)).sets
-        report = report_on(model, self.logits(model.members, self.plan.test), sets)
+        report = report_on(model, self.opinions(model.members, self.plan.test), sets)
         self.progress("test", 1, 1)
         return model.changed(test=report)
 
-    def logits(self, members: Sequence[Member], shards: Sequence[str]) -> Logits:
-        """By member, attack and image."""
+    def opinions(self, members: Sequence[Member], shards: Sequence[str]) -> Opinions:
+        """Each half by member, attack and image."""
         named = {member.sequence: member for member in members}
-        found = dict(self._gather(list(named), shards, lambda sequence, features: named[sequence].logits(features).T))
-        return np.ascontiguousarray([found[sequence].T for sequence in named])
+        found = dict(self._gather(list(named), shards, lambda sequence, features: named[sequence].opinion(features).T))
+        return np.ascontiguousarray(np.stack([found[sequence].T for sequence in named], axis=1))
 
     def _gather(
         self, sequences: Sequence[str], shards: Sequence[str], reduce: Callable[[str, Result], Result]

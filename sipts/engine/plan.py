@@ -20,8 +20,8 @@ MAX_NAME = 100
 SAMPLE = 3000
 """The most images of a set that fit a rule. More add nothing to a rule of a hundred weights."""
 
-COPIED = 1500
-"""The most clean images of which processed copies are made."""
+COPIED, DISGUISED = 1500, 300
+"""The most clean images, and the most of each attack, of which processed copies are made."""
 
 PLENTY = 3000
 """From this many clean training images on, some are kept for the threshold alone."""
@@ -32,8 +32,9 @@ class Plan(Frozen):
 
     clean: Dataset
     attacks: dict[str, Dataset]
-    processed: Dataset | None
-    """Copies of clean training images after each kind of harmless processing, each in its original's fold."""
+    copies: tuple[Dataset, ...]
+    """For a tolerant job: of the clean set and then of each attack, training images after each kind of harmless
+    processing. A copy is in its original's fold."""
     channels: int
     search: tuple[str, ...]
     """The training images, on which fitness is measured."""
@@ -47,12 +48,11 @@ class Plan(Frozen):
     @property
     def datasets(self) -> list[Dataset]:
         """In the order of a Sample's sets."""
-        return [self.clean, *self.attacks.values(), *([self.processed] if self.processed else [])]
+        return [self.clean, *self.attacks.values(), *self.copies]
 
     def blob_hashes(self) -> set[str]:
         """The blobs that the plan added to those of the user's datasets."""
-        copies = self.processed.blob_hashes() if self.processed else set()
-        return {*self.search, *self.sample, *self.reserve, *self.test, *copies}
+        return {*self.search, *self.sample, *self.reserve, *self.test}.union(*map(Dataset.blob_hashes, self.copies))
 
 
 def make_plan(
@@ -88,21 +88,21 @@ def make_plan(
     ]
 
     def shards(chosen: Sequence[Parts]) -> tuple[str, ...]:
-        return cut(datasets, chosen, channels, settings.shard_size, blobs)
+        return cut(datasets + copies, chosen, channels, settings.shard_size, blobs)
 
-    processed = None
+    copies: list[Dataset] = []
     if settings.tolerant:
-        copied = _spread(sample[0], COPIED)
-        processed = make_dataset(_copies(clean, copied, channels, blobs), blobs)
-        datasets.append(processed)
-        sample.append(np.repeat(copied[copied != UNUSED], len(KINDS)))
-        # Fitness needs only one copy of each image, and the kinds take turns.
-        image, kind = np.divmod(np.arange(processed.count), len(KINDS))
-        training.append(np.where(image % len(KINDS) == kind, sample[-1], np.uint8(UNUSED)))
+        for number, dataset in enumerate(datasets):
+            copied = _spread(sample[number], DISGUISED if number else COPIED)
+            copies.append(make_dataset(_copies(dataset, copied, channels, blobs), blobs))
+            sample.append(np.repeat(copied[copied != UNUSED], len(KINDS)))
+        # Fitness needs only one copy of each clean image, and the kinds take turns.
+        image, kind = np.divmod(np.arange(copies[0].count), len(KINDS))
+        training.append(np.where(image % len(KINDS) == kind, sample[len(datasets)], np.uint8(UNUSED)))
     return Plan(
         clean=clean,
         attacks=dict(attacks),
-        processed=processed,
+        copies=tuple(copies),
         channels=channels,
         search=shards(training),
         search_images=sum(map(_count, training)),
@@ -134,8 +134,8 @@ def _spread(parts: Parts, most: int) -> Parts:
     return out
 
 
-def _copies(clean: Dataset, parts: Parts, channels: int, blobs: Blobs) -> Iterator[Batch]:
+def _copies(dataset: Dataset, parts: Parts, channels: int, blobs: Blobs) -> Iterator[Batch]:
     scratch: dict[str, bytes] = {}
-    for piece in pieces(scratch, cut([clean], [parts], channels, None, scratch)):
+    for piece in pieces(scratch, cut([dataset], [parts], channels, None, scratch)):
         for copies in map(processed_copies, piece.load(blobs)):
             yield Batch(copies, [f"{kind} copy" for kind in KINDS] * (len(copies) // len(KINDS)))

@@ -32,7 +32,7 @@ def brighten(image: Pixels, gain: float, offset: float = 0, gamma: float = 1) ->
 
 
 def _any_jpeg(image: Pixels, rng: Random) -> Pixels:
-    return resave(image, rng.choice([62, 68, 73, 78, 83, 88, 92, 94, 96, 98]), subsample=rng.random() < 0.75)
+    return resave(image, rng.choice([62, 68, 73, 78, 83, 88, 92, 94, 96]), subsample=rng.random() < 0.8)
 
 
 def _any_resize(image: Pixels, rng: Random) -> Pixels:

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from sipts.kernels import Planes
 from sipts.methods import paper, residual
+from sipts.methods.linear_rule import LinearRule
 from sipts.methods.sample import Sample
 from sipts.metrics import Scores
 from sipts.settings import MethodName, Settings
 
-Rule = residual.LinearRule | paper.HistogramRule
+Rule = LinearRule | paper.HistogramRule
 
 
 class Method(Protocol):
@@ -30,11 +31,13 @@ class Method(Protocol):
 
     def fitness(self, sequence: str, measures: Mapping[str, float], weights: Mapping[str, float] | None) -> float: ...
 
+    def feature_count(self, channels: int) -> int: ...
+
     def rule_shape(self, channels: int, attacks: int) -> tuple[int, ...]:
         """The `shape` that a sound rule has."""
 
     def fit(self, sample: Sample, features: NDArray[Any], settings: Settings) -> tuple[Rule, Scores]:
-        """The rule fitted on the whole sample, and each image's out-of-fold score for each attack."""
+        """The rule fitted on the whole sample, and each image's out-of-fold log odds for each attack."""
 
 
 METHODS: dict[MethodName, Method] = {"residual": residual, "paper": paper}

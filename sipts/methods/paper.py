@@ -12,6 +12,7 @@ from sipts.frozen import Frozen
 from sipts.images.split import FOLDS
 from sipts.kernels import Planes
 from sipts.methods import histograms
+from sipts.methods.calibration import log_odds
 from sipts.methods.paper_rules import DECISIONS, LEVELS, UNIT, Decision, Histograms
 from sipts.methods.sample import Mask, Sample
 from sipts.metrics import Scores
@@ -26,14 +27,16 @@ EMPTY_BIN = 1e-9
 class HistogramRule(Frozen):
     kind: Literal["histogram"] = "histogram"
     decisions: tuple[Decision, ...]
-    """One for each attack."""
+    calibration: tuple[tuple[float, float], ...]
+    """For each attack, as the decisions are: the slope and offset that turn its score into log odds."""
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (len(self.decisions),)
+        return len(self.decisions), len(self.calibration)
 
     def score(self, features: NDArray[Any]) -> Scores:
-        return np.stack([decision.score(features) for decision in self.decisions], axis=1)
+        slopes, offsets = np.array(self.calibration).T
+        return np.stack([decision.score(features) for decision in self.decisions], axis=1) * slopes + offsets
 
 
 def original(images: Planes) -> Planes:
@@ -88,20 +91,27 @@ def fitness(sequence: str, measures: Mapping[str, float], weights: Mapping[str, 
     return sum(weight * measures[name] for name, weight in weights.items())
 
 
+def feature_count(channels: int) -> int:
+    return len(LEVELS)
+
+
 def rule_shape(channels: int, attacks: int) -> tuple[int, ...]:
-    return (attacks,)
+    return attacks, attacks
 
 
 def fit(sample: Sample, features: NDArray[Any], settings: Settings) -> tuple[HistogramRule, Scores]:
-    decisions, scores = [], []
+    decisions, calibration, logits = [], [], []
     for attacked in map(sample.attacked, range(sample.attacks)):
         kind: str = settings.rule
         if kind == "auto":
             pair = sample.clean | attacked
             kind = _best_kind(sample.only(pair), features[pair], attacked[pair])
         decisions.append(DECISIONS[kind].fit(features[sample.clean], features[attacked]))
-        scores.append(_out_of_fold(kind, sample, features, attacked))
-    return HistogramRule(decisions=tuple(decisions)), np.stack(scores, axis=1)
+        scores = _out_of_fold(kind, sample, features, attacked)
+        slope, offset = log_odds(scores[sample.clean], scores[attacked])
+        calibration.append((slope, offset))
+        logits.append(scores * slope + offset)
+    return HistogramRule(decisions=tuple(decisions), calibration=tuple(calibration)), np.stack(logits, axis=1)
 
 
 def _best_kind(sample: Sample, features: Histograms, attacked: Mask) -> str:

@@ -17,7 +17,8 @@ PROCESSED_BUDGET = 2.5
 class Sample:
     """For each image its set, its fold and its position in its dataset.
 
-    Set 0 is clean, sets 1 to `attacks` are the attacks, and the next holds processed copies of clean images.
+    Set 0 is clean, sets 1 to `attacks` are the attacks, and the next holds processed copies of clean images. Any
+    later ones hold each attack in disguise: its images after the same processing.
     """
 
     attacks: int
@@ -31,7 +32,11 @@ class Sample:
 
     @property
     def processed(self) -> Mask:
-        return self.sets > self.attacks
+        return self.sets == self.attacks + 1
+
+    @property
+    def disguised(self) -> Mask:
+        return self.sets > self.attacks + 1
 
     @property
     def harmless(self) -> Mask:
@@ -39,9 +44,15 @@ class Sample:
 
     @property
     def kinds(self) -> list[Mask]:
-        """The copies made by each kind of processing, if there are any."""
-        masks = (self.processed & (self.positions % len(KINDS) == kind) for kind in range(len(KINDS)))
-        return [mask for mask in masks if mask.any()]
+        """The copies of clean images made by each kind of processing, if there are any."""
+        return self._by_kind(self.processed)
+
+    def disguises(self, attack: int) -> list[Mask]:
+        """As `kinds`, for an attack's images."""
+        return self._by_kind(self.sets == self.attacks + 2 + attack)
+
+    def _by_kind(self, copies: Mask) -> list[Mask]:
+        return [copies & (self.positions % len(KINDS) == kind) for kind in range(len(KINDS)) if copies.any()]
 
     def harmless_budget(self, fpr: float) -> float:
         """The share of the clean images and copies, taken together, that may be flagged."""

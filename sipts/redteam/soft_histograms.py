@@ -15,7 +15,8 @@ _SMEAR = torch.softmax(-((_LEVELS[:, None] - _LEVELS) ** 2) / 2, dim=1)
 def score(rule: HistogramRule, residual: Tensor, real: Tensor) -> Tensor:
     """The rule's score by image and attack, given the residual and its real histograms."""
     shares = with_gradient_of(_histogram(residual.abs().flatten(1)), real / UNIT)
-    return torch.stack([_decide(decision, shares) for decision in rule.decisions], dim=1)
+    slopes, offsets = torch.tensor(rule.calibration).T
+    return torch.stack([_decide(decision, shares) for decision in rule.decisions], dim=1) * slopes + offsets
 
 
 def _histogram(values: Tensor) -> Tensor:

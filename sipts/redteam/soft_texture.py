@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sipts.kernels import Flat, kernel
 from sipts.methods import texture
-from sipts.methods.residual import ALARM, ONE, LinearRule
+from sipts.methods.linear_rule import ALARM, ONE, LinearRule
 
 f32 = np.float32
 
@@ -28,10 +28,11 @@ def score(rule: LinearRule, residual: Tensor, real: Tensor) -> Tensor:
     """The rule's score by image and attack, given the residual and its real features."""
     weights = torch.from_numpy(np.array(rule.weights, np.float64) / ONE).float()
     features, (ceiling, gain) = _Features.apply(residual, real), torch.tensor(rule.ceiling, dtype=torch.float32).T
-    lowest = (torch.einsum("nf,ahf->nah", features, weights[..., 1:]) + weights[..., 0]).amin(-1)
+    lines = torch.einsum("nf,ahf->nah", features, weights[..., 1:]) + weights[..., 0]
+    odds = torch.stack([group.amin(-1) for group in lines.split(list(rule.groups), -1)]).amax(0)
     alarm = ((features - ceiling).relu() @ gain / ONE - ALARM)[:, None]
     # The alarm's cap is left out of the gradient, so that an image beyond it is still led back.
-    return torch.where(alarm > 0, torch.maximum(lowest, alarm - (alarm - ALARM).relu().detach()), lowest)
+    return torch.where(alarm > 0, torch.maximum(odds, alarm - (alarm - ALARM).relu().detach()), odds)
 
 
 class _Features(torch.autograd.Function):

@@ -48,6 +48,5 @@ class Surrogate:
             features = self._method.features(planes, filtered)
             residual = with_gradient_of(original - linear, torch.from_numpy(planes.astype(np.float32) - filtered))
             soft = SOFT_RULES[self._model.method](member.rule, residual, torch.from_numpy(features).float())
-            slopes = torch.tensor(member.calibration)[:, 0]
-            logits.append(with_gradient_of((soft * slopes).T, torch.from_numpy(member.logits(features))))
+            logits.append(with_gradient_of(soft.T, torch.from_numpy(member.logits(features))))
         return torch.stack(logits)

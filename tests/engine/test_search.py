@@ -86,7 +86,7 @@ def test_works_with_the_fewest_images_allowed_and_says_what_they_support():
 
 def test_the_saved_file_gives_the_scores_behind_the_report(tmp_path):
     clean, attacked = photos(400), faint(photos(200, 1))
-    plan, settings, blobs = planned(clean, {"faint": attacked})
+    plan, settings, blobs = planned(clean, {"faint": attacked}, strict=True)
     with thread_runner(blobs) as run:
         result = run_job(Bench(plan, settings, blobs, run))
     result.model.save(tmp_path / "file")
