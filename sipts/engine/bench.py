@@ -112,5 +112,7 @@ class Bench:
 
     def _tasks(self, kind: Kind, sequences: Sequence[str], shards: Sequence[str], wave: int = WAVE) -> Iterator[Task]:
         for start in range(0, len(sequences), wave):
+            # Sequences that start alike share a wave, for the prefix cache, but not a moment, or each would miss it.
+            scattered = sorted(sequences[start : start + wave], key=lambda sequence: sequence[::-1])
             for shard in shards:
-                yield from (Task(kind, self.settings.method, s, shard) for s in sequences[start : start + wave])
+                yield from (Task(kind, self.settings.method, sequence, shard) for sequence in scattered)

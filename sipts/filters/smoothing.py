@@ -80,10 +80,8 @@ def _eighth_root(difference: Any, distance: Any) -> Any:
 
 
 @kernel
-def _weight(root: Any) -> Any:
-    second = high(root, root)
-    fourth = high(second, second)
-    return high(high(fourth, fourth), ONE)
+def _squared(value: Any) -> Any:
+    return high(value, value)
 
 
 @kernel
@@ -98,11 +96,11 @@ def _bilateral(frame: Flat, stride: int, out: Flat, _: None) -> None:
         step = dy * stride + dx
         here, there = frame[first - step :], frame[first:]
         pairs = -(-(size + step) // 64) * 64
-        for i in range(pairs):  # Two short loops keep the multipliers busier than one long chain does.
+        for i in range(pairs):  # Two loops, because LLVM widens the lanes of three squarings in a row.
             pull[i] = difference = dot16((1, -1), (there[i], here[i]))
-            weight[i] = _eighth_root(difference, distance)
+            weight[i] = _squared(_eighth_root(difference, distance))
         for i in range(pairs):
-            weight[i] = w = _weight(weight[i])
+            weight[i] = w = np.uint16(_squared(_squared(weight[i])) >> 6)
             pull[i] = dot16((pull[i],), (w,)) >> 6
         pull_ahead, weight_ahead = pull[step:], weight[step:]
         for i in range(size):
