@@ -59,13 +59,12 @@ def _busiest(model: sipts.Sipts) -> float:
 
 def together(shared: Path) -> None:
     """One SIPTS for all nine attacks, on ten splits."""
-    columns = {}
     for data in ("cifar10", "mnist"):
         attacks = {name: corpus.read(shared, data, name).pixels for name in corpus.attack_names(shared, data)}
         clean = corpus.read(shared, data, "clean").pixels
         results = [sipts.search(clean, attacks, split_seed=split, seed=split) for split in range(10)]
         reports, models = [result.report for result in results], [result.model for result in results]
-        columns[data] = {
+        figures = {
             "mean false positives": f"{fmean(r.fpr for r in reports):.2%}",
             "mean recall": f"{fmean(r.mean_recall for r in reports):.3f}",
             "fewest sets drawn from": min(len(model.sets) for model in models),
@@ -73,9 +72,7 @@ def together(shared: Path) -> None:
             "most draws that hold one member": f"{max(map(_busiest, models)):.0%}",
             "caught images given the right family": f"{fmean(map(_right_family, reports)):.1%}",
         }
-    table(
-        ["nine attacks, ten splits", *columns], [[row, *(c[row] for c in columns.values())] for row in columns["mnist"]]
-    )
+        table(["nine attacks, ten splits", data], figures.items())
 
 
 if __name__ == "__main__":

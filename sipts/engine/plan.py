@@ -11,7 +11,7 @@ from sipts.genetic.breeders import breeder_for
 from sipts.images.batch import Batch
 from sipts.images.comparable import check_comparable
 from sipts.images.dataset import Blobs, Dataset, make_dataset
-from sipts.images.processing import KINDS, processed_copies
+from sipts.images.processing import DISGUISES, KINDS, processed_copies
 from sipts.images.split import FOLDS, TEST, UNUSED, Parts, split
 from sipts.settings import Settings
 
@@ -95,7 +95,8 @@ def make_plan(
         for number, dataset in enumerate(datasets):
             copied = _spread(sample[number], DISGUISED if number else COPIED)
             copies.append(make_dataset(_copies(dataset, copied, channels, blobs), blobs))
-            sample.append(np.repeat(copied[copied != UNUSED], len(KINDS)))
+            wanted = [number == 0 or kind in DISGUISES for kind in KINDS]
+            sample.append(np.where(wanted, copied[copied != UNUSED, None], np.uint8(UNUSED)).ravel())
         # Fitness needs only one copy of each clean image, and the kinds take turns.
         image, kind = np.divmod(np.arange(copies[0].count), len(KINDS))
         training.append(np.where(image % len(KINDS) == kind, sample[len(datasets)], np.uint8(UNUSED)))

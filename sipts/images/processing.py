@@ -50,6 +50,8 @@ KINDS: dict[str, Callable[[Pixels, Random], Pixels]] = {
     "resize": _any_resize,
     "brightness": _any_brightness,
 }
+DISGUISES = ("jpeg", "resize")
+"""The kinds that can hide an attack. A change of brightness leaves its noise as it was."""
 
 
 def processed_copies(images: Pixels) -> Pixels:

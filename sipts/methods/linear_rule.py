@@ -1,11 +1,11 @@
 """The `residual` method's rule: linear discriminants on texture features, and how they are fitted."""
 
 import functools
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from sipts.frozen import Frozen
 from sipts.images.split import FOLDS
@@ -33,7 +33,7 @@ Whole = Annotated[int, Field(gt=-(2**53), lt=2**53)]
 class LinearRule(Frozen):
     """Each attack has groups of discriminants: one for its images as given, and one for each disguise of them.
 
-    A group's discriminants set those images against the clean ones and against processed copies of them. An image is
+    A group's discriminants set those images against the clean ones and against each kind of copy of them. An image is
     like the group's only as far as it differs from all of these, so the group's lowest score counts, and the attack's
     highest group. Each has an offset and then weights, as integers, so that scores are exact on every machine.
 
@@ -42,32 +42,25 @@ class LinearRule(Frozen):
     """
 
     kind: Literal["linear"] = "linear"
-    weights: tuple[tuple[tuple[Whole, ...], ...], ...]
-    groups: tuple[Annotated[int, Field(ge=1)], ...]
-    """How many of an attack's discriminants each group takes, in order."""
+    weights: tuple[tuple[tuple[tuple[Whole, ...], ...], ...], ...]
+    """By attack, group and discriminant."""
     ceiling: tuple[tuple[Whole, Whole], ...]
     """For each feature, its highest harmless value, and the weight of any excess."""
 
     @functools.cached_property
-    def _arrays(self) -> tuple[Flat, Flat, Flat]:
-        return np.array(self.weights, np.int64), np.cumsum([0, *self.groups]), np.array(self.ceiling, np.int64).T.copy()
+    def _arrays(self) -> tuple[Flat, Flat]:
+        return np.array(self.weights, np.int64), np.array(self.ceiling, np.int64).T.copy()
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return *self._arrays[0].shape[::2], len(self.ceiling)
+        return *self._arrays[0].shape[::3], len(self.ceiling)
 
     def score(self, features: NDArray[Any]) -> Scores:
         return _score(features, *self._arrays)
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if any(len(discriminants) != sum(self.groups) for discriminants in self.weights):
-            raise ValueError("its groups do not match its weights")
-        return self
-
 
 @kernel
-def _score(features: Flat, weights: Flat, bounds: Flat, ceiling: Flat) -> Flat:
+def _score(features: Flat, weights: Flat, ceiling: Flat) -> Flat:
     out = np.empty((len(features), len(weights)))
     for n in range(len(features)):
         row, alarm = features[n], -ALARM * ONE
@@ -75,12 +68,12 @@ def _score(features: Flat, weights: Flat, bounds: Flat, ceiling: Flat) -> Flat:
             alarm += np.int64(max(np.int32(row[i] - ceiling[0, i]), np.int32(0))) * np.int32(ceiling[1, i])
         for attack in range(len(weights)):
             highest = min(alarm, ALARM * ONE) if alarm > 0 else np.iinfo(np.int64).min
-            for group in range(len(bounds) - 1):
+            for group in range(weights.shape[1]):
                 lowest = np.iinfo(np.int64).max
-                for line in range(bounds[group], bounds[group + 1]):
-                    total = weights[attack, np.uint64(line), 0]
+                for line in range(weights.shape[2]):
+                    total = weights[attack, group, line, 0]
                     for i in range(len(row)):
-                        total += np.int64(row[i]) * np.int32(weights[attack, np.uint64(line), i + 1])
+                        total += np.int64(row[i]) * np.int32(weights[attack, group, line, i + 1])
                     lowest = min(lowest, total)
                     if lowest <= highest:  # The rest of the group could only lower it further.
                         break
@@ -92,22 +85,18 @@ def _score(features: Flat, weights: Flat, bounds: Flat, ceiling: Flat) -> Flat:
 def fit(sample: Sample, features: NDArray[Any]) -> tuple[LinearRule, Scores]:
     """The rule, and every image's log odds under the rule that was fitted without its fold."""
     harmless = [_Side.of(features, sample.folds, images) for images in (sample.clean, *sample.kinds)]
-    by_attack = []
-    for attack in range(sample.attacks):
-        groups = [_group(_Side.of(features, sample.folds, sample.attacked(attack)), harmless)]
-        for disguised, copies in zip(sample.disguises(attack), harmless[1:], strict=True):
-            groups.append(_group(_Side.of(features, sample.folds, disguised), [harmless[0], copies]))
-            groups[-1][..., 0] -= DISGUISE
-        by_attack.append(np.concatenate(groups))
-    weights = np.array(by_attack).transpose(2, 0, 1, 3)
+    attacks = [[sample.attacked(attack), *sample.disguises(attack)] for attack in range(sample.attacks)]
+    groups = [[_group(_Side.of(features, sample.folds, images), harmless) for images in forms] for forms in attacks]
+    weights = np.moveaxis(np.array(groups), 3, 0)
+    weights[:, :, 1:, :, 0] -= DISGUISE
     weights[..., 1:] = weights[..., 1:].clip(-31, 31)  # Far beyond any real weight, and within 32 bits.
-    rules, sizes = np.rint(weights * ONE).astype(np.int64, order="C"), tuple(map(len, groups))
+    rules = np.rint(weights * ONE).astype(np.int64, order="C")
     scores = np.empty((len(features), sample.attacks))
     for fold, held in enumerate(sample.folds == fold for fold in range(FOLDS)):
         ceiling = _ceiling(features[sample.harmless & ~held])
-        scores[held] = _score(features[held], rules[fold], np.cumsum([0, *sizes]), ceiling)
+        scores[held] = _score(features[held], rules[fold], ceiling)
     ceiling = _ceiling(features[sample.harmless])
-    return LinearRule(weights=rules[FOLDS].tolist(), groups=sizes, ceiling=ceiling.T.tolist()), scores
+    return LinearRule(weights=rules[FOLDS].tolist(), ceiling=ceiling.T.tolist()), scores
 
 
 def discriminant(harmless: Distribution, attacked: Distribution) -> Floats:

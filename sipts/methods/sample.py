@@ -52,7 +52,8 @@ class Sample:
         return self._by_kind(self.sets == self.attacks + 2 + attack)
 
     def _by_kind(self, copies: Mask) -> list[Mask]:
-        return [copies & (self.positions % len(KINDS) == kind) for kind in range(len(KINDS)) if copies.any()]
+        masks = (copies & (self.positions % len(KINDS) == kind) for kind in range(len(KINDS)))
+        return [mask for mask in masks if mask.any()]
 
     def harmless_budget(self, fpr: float) -> float:
         """The share of the clean images and copies, taken together, that may be flagged."""

@@ -28,8 +28,8 @@ def score(rule: LinearRule, residual: Tensor, real: Tensor) -> Tensor:
     """The rule's score by image and attack, given the residual and its real features."""
     weights = torch.from_numpy(np.array(rule.weights, np.float64) / ONE).float()
     features, (ceiling, gain) = _Features.apply(residual, real), torch.tensor(rule.ceiling, dtype=torch.float32).T
-    lines = torch.einsum("nf,ahf->nah", features, weights[..., 1:]) + weights[..., 0]
-    odds = torch.stack([group.amin(-1) for group in lines.split(list(rule.groups), -1)]).amax(0)
+    lines = torch.einsum("nf,aghf->nagh", features, weights[..., 1:]) + weights[..., 0]
+    odds = lines.amin(-1).amax(-1)
     alarm = ((features - ceiling).relu() @ gain / ONE - ALARM)[:, None]
     # The alarm's cap is left out of the gradient, so that an image beyond it is still led back.
     return torch.where(alarm > 0, torch.maximum(odds, alarm - (alarm - ALARM).relu().detach()), odds)

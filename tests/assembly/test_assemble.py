@@ -110,3 +110,14 @@ def test_processing_does_not_hide_most_of_a_strong_attack():
     model = sipts.search(photos(400), {"dense": dense(photos(200, 1), strength=12)}, **QUICK).model
     for change in (lambda image: resave(image, 85), lambda image: rescale(image, 0.75)):
         assert model.predict(np.array(list(map(change, dense(photos(100, 7), 7, 12))))).mean() > 0.5
+
+
+def test_one_kind_of_harmless_copy_is_never_taken_for_another_kind_of_disguise():
+    """On a black background a JPEG's ringing is more like a resized attack than like a resized clean image."""
+
+    def on_black(count, seed):
+        images = photos(count, seed, channels=1)
+        return np.where(images > 130, images, 0).astype(np.uint8)
+
+    result = sipts.search(on_black(400, 0), {"dense": dense(on_black(200, 1), strength=8)}, **QUICK)
+    assert result.report.mean_recall > 0.95
