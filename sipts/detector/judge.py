@@ -92,12 +92,11 @@ class Judge:
         return opinions
 
     def _judge(self, batch: Batch) -> Judged:
-        judged = Judged(
-            batch.sources, np.empty(len(batch), np.int64), np.empty(len(batch), np.intp), np.empty(len(batch))
-        )
+        # Hashing lets go of the GIL for each image, so threads would spend longer passing it round than hashing.
+        judged = Judged(batch.sources, self.draw(batch.pixels), np.empty(len(batch), np.intp), np.empty(len(batch)))
 
         def run(chunk: slice) -> None:
-            judged.draws[chunk] = draws = self.draw(batch.pixels[chunk])
+            draws = judged.draws[chunk]
             logits, likeness = self.opinions(batch.pixels[chunk], draws)
             judged.attacks[chunk] = likeness.sum(0).argmax(0)
             if len(draws) < len(self.sets):
