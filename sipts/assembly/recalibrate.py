@@ -6,14 +6,12 @@ from datetime import UTC, datetime
 import numpy as np
 
 from sipts.assembly import thresholds
-from sipts.detector.members import fuse
 from sipts.detector.model import Sipts
 from sipts.detector.records import Budget
 from sipts.detector.report import judgeable
-from sipts.images.batch import Pixels, digests
+from sipts.images.batch import digests
 from sipts.images.processing import KINDS, processed_copies
 from sipts.images.read import Source
-from sipts.metrics import Scores
 from sipts.settings import Settings
 
 
@@ -24,9 +22,6 @@ def recalibrate(model: Sipts, clean: Source, fpr: float | None = None) -> Sipts:
     """
     fpr = Settings.of(fpr=model.budget.fpr if fpr is None else fpr).fpr
 
-    def score(pixels: Pixels) -> Scores:
-        return fuse(model.judge.logits(pixels), model.judge.votes, model.judge.sets)
-
     seen: set[bytes] = set()
     given, copies = [], []
     for batch in judgeable(model, clean):
@@ -34,9 +29,9 @@ def recalibrate(model: Sipts, clean: Source, fpr: float | None = None) -> Sipts:
         seen.update(rows)
         if rows:
             fresh = batch.pixels[list(rows.values())]
-            given.append(score(fresh))
+            given.append(model.judge.set_scores(fresh))
             if model.budget.tolerant:
-                copies.append(score(processed_copies(fresh)))
+                copies.append(model.judge.set_scores(processed_copies(fresh)))
     kinds = [np.hstack(copies)[:, kind :: len(KINDS)] for kind in range(len(KINDS)) if copies]
     origin = {
         "recalibrated_on": hashlib.sha256(b"".join(sorted(seen))).hexdigest(),

@@ -71,6 +71,10 @@ class Judge:
                 draws[n] = int.from_bytes(hashed.digest()[:8]) % len(self.sets)
         return draws
 
+    def set_scores(self, pixels: Pixels) -> NDArray[np.float32]:
+        """By set and image: the score that each image would get from every possible draw."""
+        return fuse(self.logits(pixels), self.votes, self.sets)
+
     def logits(self, pixels: Pixels, draws: NDArray[np.int64] | None = None) -> Logits:
         return self.opinions(pixels, draws)[0]
 

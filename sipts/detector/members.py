@@ -57,7 +57,7 @@ class Member(Frozen):
         return self.rule.score(features).T.astype(np.float32)
 
     def opinion(self, features: NDArray[Any]) -> Opinions:
-        return np.array([self.rule.score(features).T, likeness(self._naming, features)], np.float32)
+        return np.array([self.logits(features), likeness(self._naming, features)], np.float32)
 
 
 def likeness(naming: Flat, features: NDArray[Any]) -> Flat:

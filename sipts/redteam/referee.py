@@ -10,7 +10,6 @@ from torch import Tensor
 
 from sipts.assembly.thresholds import within_budget
 from sipts.attacks.classifier import Classifier
-from sipts.detector.members import fuse
 from sipts.detector.model import Sipts
 from sipts.detector.report import judgeable
 from sipts.images.batch import Pixels
@@ -79,7 +78,7 @@ class Referee:
 
 
 def _scores(model: Sipts, pixels: Pixels) -> Scores:
-    return fuse(model.judge.logits(pixels), model.judge.votes, model.judge.sets).astype(np.float64)
+    return model.judge.set_scores(pixels).astype(np.float64)
 
 
 def _variants(image: Planes, clean: Planes, count: int) -> Planes:
