@@ -33,6 +33,18 @@ PASSING = {
     sqlite3.SQLITE_IOERR,
     sqlite3.SQLITE_PROTOCOL,
 }
+OLDEST_SQLITE = 3, 35
+"""The first with RETURNING."""
+READ_ONLY, PAST_A_LIMIT = "25006", "54"
+"""PostgreSQL's codes. A standby gives the first until it is promoted; the second is a class that no wait cures."""
+SESSION = {
+    # A process that freezes in mid-transaction would otherwise keep its job's row locked against a takeover.
+    "idle_in_transaction_session_timeout": "10s",
+    # Whatever the server's defaults: a search is replayed from its stored fitness, which needs every digit,
+    "extra_float_digits": "3",
+    # and a transaction that has waited for a lock must see what its last holder wrote.
+    "default_transaction_isolation": "read committed",
+}
 
 
 class Database:
@@ -82,7 +94,9 @@ class Database:
         if self.is_sqlite:
             passing = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in PASSING
         else:
-            passing = error.connection_invalidated or isinstance(error, exc.OperationalError | exc.InterfaceError)
+            code = getattr(error.orig, "sqlstate", None) or ""
+            operational = isinstance(error, exc.OperationalError | exc.InterfaceError) and code[:2] != PAST_A_LIMIT
+            passing = operational or error.connection_invalidated or code == READ_ONLY
         if passing:
             return Outage(f"The database at {self.location} is unavailable: {cause}")
         return SiptsError(f"The database at {self.location} failed: {cause}")
@@ -94,6 +108,11 @@ def storable(text: str) -> str:
 
 
 def _sqlite_engine(url: URL) -> Engine:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise SiptsError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and sipts needs {'.'.join(map(str, OLDEST_SQLITE))}; "
+            "use another Python, or PostgreSQL through SIPTS_DATABASE_URL."
+        )
     # With no isolation level the driver begins no transaction of its own.
     arguments = {"isolation_level": None, "timeout": 30}
     engine = create_engine(url, connect_args=arguments, max_overflow=-1, hide_parameters=True)
@@ -111,12 +130,14 @@ def _postgresql_engine(url: URL) -> Engine:
     patience = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "keepalives_count": 3}
     patience["tcp_user_timeout"] = 30_000  # Keepalives don't notice a link that is cut while data is in flight.
     arguments = {name: value for name, value in patience.items() if name not in url.query}
-    engine = create_engine(url, connect_args=arguments, pool_pre_ping=True, hide_parameters=True)
+    # Otherwise text comes as bytes from a server that was set up with no locale.
+    engine = create_engine(
+        url, connect_args=arguments, client_encoding="utf8", pool_pre_ping=True, hide_parameters=True
+    )
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
-        # A process that freezes in mid-transaction would otherwise keep its job's row locked against a takeover.
-        connection.execute("SET idle_in_transaction_session_timeout = '10s'")
+        connection.execute("; ".join(f"SET {name} = '{value}'" for name, value in SESSION.items()))
         connection.commit()
 
     @event.listens_for(engine, "before_cursor_execute", named=True)

@@ -64,13 +64,13 @@ class Datasets:
             for test in tests:
                 if row := connection.execute(_SUMMARY.where(test).order_by(datasets.c.id)).first():
                     return StoredDataset(*row)
-        raise NotFound(f"There is no dataset {text}; see `sipts datasets list`.")
+        raise _no_dataset(text)
 
     def content(self, id: int) -> Dataset:
         with self._db.read() as connection:
             content = connection.scalar(select(datasets.c.content).where(datasets.c.id == id))
         if content is None:
-            raise NotFound(f"There is no dataset {id}; see `sipts datasets list`.")
+            raise _no_dataset(id)
         return Dataset.model_validate_json(content)
 
     def page(self, limit: int | None = None, offset: int = 0) -> list[StoredDataset]:
@@ -91,7 +91,7 @@ class Datasets:
                 raise SiptsError(f"Dataset {id} is in use; first delete its jobs ({some}).")
             owner = connection.scalar(delete(datasets).where(datasets.c.id == id).returning(datasets.c.owner_id))
             if owner is None:
-                raise NotFound(f"There is no dataset {id}; see `sipts datasets list`.")
+                raise _no_dataset(id)
             release(connection, (owners.c.id == owner) | (owners.c.expires < self._db.now))
         self._db.pragma("wal_checkpoint(TRUNCATE)")
 
@@ -117,3 +117,7 @@ def _users(connection: Connection, id: int) -> list[int]:
     as_clean = select(jobs.c.id).where(jobs.c.clean_id == id)
     as_attack = select(job_attacks.c.job_id).where(job_attacks.c.dataset_id == id)
     return sorted(connection.scalars(union(as_clean, as_attack)))
+
+
+def _no_dataset(key: int | str) -> NotFound:
+    return NotFound(f"There is no dataset {key}; see `sipts datasets list`.")

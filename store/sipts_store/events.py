@@ -47,6 +47,9 @@ class Retention:
     seconds: float = 30 * 86400
 
 
+EVENTS = select(*(events.c[field.name] for field in fields(Event)))
+
+
 class Events:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -57,6 +60,7 @@ class Events:
         rows = [
             vars(one)
             | {"source": storable(one.source[:MAX_SOURCE]), "model": storable(one.model), "size": len(one.image)}
+            | {"attack": one.attack and storable(one.attack)}
             for one in flagged
         ]
         newest_first = c.id.desc()
@@ -78,7 +82,7 @@ class Events:
 
     def page(self, limit: int = 50, offset: int = 0) -> list[Event]:
         """Newest first."""
-        query = select(*(events.c[field.name] for field in fields(Event))).order_by(events.c.id.desc())
+        query = EVENTS.order_by(events.c.id.desc())
         with self._db.read() as connection:
             return [Event(*row) for row in connection.execute(query.limit(limit).offset(offset))]
 

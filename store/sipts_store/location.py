@@ -27,7 +27,7 @@ def locate(text: str | None = None) -> URL:
     text = text or os.environ.get("SIPTS_DATABASE_URL")
     url = _parse(text) if text else URL.create("sqlite", database=str(home() / "sipts.db"))
     if url.drivername == "sqlite":
-        _create_privately(url.database)
+        _create_privately(str(url.database))
     return url
 
 
@@ -50,18 +50,19 @@ def _parse(text: str) -> URL:
         raise SiptsError("SIPTS_DATABASE_URL is not a URL such as postgresql://user:password@host/name") from None
     if (backend := url.get_backend_name()) not in DRIVERS:
         raise SiptsError("SIPTS_DATABASE_URL must start with postgresql:// or sqlite:///")
-    if backend != "sqlite" and "@" in f"{url.host}{url.database}":  # The rest of a password would pass for the host.
+    if backend == "sqlite":
+        if url.database in (None, "", ":memory:") or url.host or url.port or url.username or url.query:
+            raise SiptsError("SIPTS_DATABASE_URL must name a file and nothing else, as in sqlite:////data/sipts.db")
+    elif url.password is not None and text.split(":", 2)[2].count("@") > 1:  # Its rest would pass for the host.
         raise SiptsError("SIPTS_DATABASE_URL has more than one @; write the one in the password as %40")
     return url.set(drivername=DRIVERS[backend])
 
 
-def _create_privately(file: str | None) -> None:
+def _create_privately(file: str) -> None:
     """The keys of SIPTS live here. SQLite gives its side files the mode of this one."""
-    if not file or file == ":memory:":
-        raise SiptsError("SIPTS_DATABASE_URL must name a file, as in sqlite:////data/sipts.db")
     try:
         # Never open an existing file: closing it would drop the locks that SQLite holds on it in this process.
-        Path(file).touch(0o600, exist_ok=False)
+        Path(os.path.realpath(file)).touch(0o600, exist_ok=False)
     except FileExistsError:
         pass
     except OSError as error:

@@ -1,11 +1,11 @@
 """Browsing the flagged inputs, by time and by attack."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from sqlalchemy import BigInteger, ColumnElement, cast, func, select
 
 from sipts_store.database import Database, storable
-from sipts_store.events import Event
+from sipts_store.events import EVENTS, Event
 from sipts_store.tables import events
 
 
@@ -41,7 +41,7 @@ class Monitoring:
 
     def page(self, since: float, attack: str | None, limit: int, offset: int = 0) -> list[Event]:
         """Newest first."""
-        query = select(*(events.c[field.name] for field in fields(Event))).where(_matching(since, attack))
+        query = EVENTS.where(_matching(since, attack))
         with self._db.read() as connection:
             rows = connection.execute(query.order_by(events.c.time.desc(), events.c.id).limit(limit).offset(offset))
             return [Event(*row) for row in rows]

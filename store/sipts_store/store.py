@@ -36,10 +36,6 @@ class Store:
     def close(self) -> None:
         self.db.engine.dispose()
 
-    def after_fork(self) -> None:
-        """In a forked child, forget the parent's connections without closing them."""
-        self.db.engine.dispose(close=False)
-
     def __enter__(self) -> Self:
         return self
 

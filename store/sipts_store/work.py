@@ -15,6 +15,9 @@ from sipts_store.errors import NotFound
 from sipts_store.leases import Lease, fenced
 from sipts_store.tables import evaluations, generations, job_filters, jobs, populations, results
 
+BATCH_ROWS = 10_000
+"""While rows are being prepared the transaction is idle, and PostgreSQL ends one that stays so for long."""
+
 
 @dataclass(frozen=True)
 class FitnessPoint:
@@ -46,8 +49,8 @@ class Work:
             row = {"job_id": lease.job, "number": generation.number, "seconds": generation.seconds}
             if connection.execute(self._db.insert_new(generations).returning(generations.c.number), row).first():
                 connection.execute(insert(populations), summaries)
-                if evaluated:
-                    connection.execute(insert(evaluations), evaluated)
+                for start in range(0, len(evaluated), BATCH_ROWS):
+                    connection.execute(insert(evaluations), evaluated[start : start + BATCH_ROWS])
                 if tried:
                     rows = [{"job_id": lease.job, "filter": name} for name in tried]
                     connection.execute(self._db.insert_new(job_filters), rows)

@@ -7,7 +7,7 @@ from sipts import SiptsError
 from sipts.engine.records import Generation, Outcome
 from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit
-from sipts_store import LeaseLost, tables
+from sipts_store import LeaseLost, tables, work
 from sipts_store.work import FitnessPoint
 from sipts_workers.runners import open_runners
 
@@ -15,7 +15,8 @@ OUTCOMES = {name: {"dots": Outcome(fitness=x, measures={"d": x / 3})} for name, 
 GENERATION = Generation(number=0, populations={"dots": ["median", "jpeg"]}, outcomes=OUTCOMES, seconds=0.5)
 
 
-def test_a_generation_is_stored_exactly_and_once(store, job):
+def test_a_generation_is_stored_exactly_and_once(store, job, monkeypatch):
+    monkeypatch.setattr(work, "BATCH_ROWS", 1)
     lease = store.leases.claim(job)
     for _ in range(2):
         store.work.record(lease, GENERATION, OUTCOMES)

@@ -28,7 +28,7 @@ def test_versions_are_numbered_in_turn_and_aliases_roll_back(store, found):
 
 def test_events_keep_to_each_bound(store):
     def add(sources, retention, age=0):
-        store.events.add([Flagged(time.time() - age, s, 1.0, "dots", "m", 1, b"1234") for s in sources], retention)
+        store.events.add([Flagged(time.time() - age, s, 1.0, s, s, 1, b"1234") for s in sources], retention)
         return [event.source for event in store.events.page()]
 
     assert add("abcde", Retention(count=4)) == list("edcb")

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import traceback
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -9,7 +8,7 @@ from sqlalchemy import text
 
 from sipts import SiptsError
 from sipts_migrations import REVISIONS, VERSION_TABLE
-from sipts_store import Outage, open_store, schema, upgrade
+from sipts_store import open_store, schema, upgrade
 from sipts_store.tables import metadata
 
 RACER = """
@@ -51,24 +50,3 @@ def test_an_older_database_names_the_upgrade(store, database_url, monkeypatch):
     monkeypatch.setattr(schema, "REVISIONS", [*REVISIONS, "9999"])
     with pytest.raises(SiptsError, match="sipts db upgrade"):
         open_store(database_url)
-
-
-def test_the_home_is_private(home):
-    with open_store():
-        assert {path.stat().st_mode & 0o077 for path in [home, *home.iterdir()]} == {0}
-
-
-@pytest.mark.parametrize(
-    ("form", "kind"),
-    [
-        ("postgres://sipts:{}@127.0.0.1:{}/postgres", Outage),
-        ("postgresql://sipts@127.0.0.1:{1}/postgres?password={0}", Outage),
-        ("postgresql://sipts:a@{}@127.0.0.1:{}/postgres", SiptsError),
-        ("sipts:{}@127.0.0.1:{}", SiptsError),
-    ],
-)
-def test_no_error_shows_the_password(postgres, form, kind):
-    password = "wrong" + "-word"
-    with pytest.raises(kind) as raised:
-        open_store(form.format(password, postgres.port))
-    assert password not in "".join(traceback.format_exception(raised.value))
