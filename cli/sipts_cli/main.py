@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -70,12 +70,22 @@ def run(arguments: Sequence[str]) -> int:
 
 def _invoke(arguments: Sequence[str]) -> int:
     root = typer.main.get_command(app)
+    _unlabel_flags(root, typer.Context(root, **root.context_settings))
     try:
         with root.make_context("sipts", list(arguments)) as context:
             root.invoke(context)
     except typer.Exit as exit:
         return exit.exit_code
     return 0
+
+
+def _unlabel_flags(command: Any, context: typer.Context) -> None:
+    """Typer's help puts <bool> after a flag, as if it took a value."""
+    for parameter in command.get_params(context):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for subcommand in getattr(command, "commands", {}).values():
+        _unlabel_flags(subcommand, context)
 
 
 def _explain(error: Exception) -> str:

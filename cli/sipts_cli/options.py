@@ -25,6 +25,14 @@ Clean = Annotated[
 Attacks = Annotated[
     list[str], typer.Option("--attack", metavar="NAME=PATH", help="One attack's images. May be repeated.")
 ]
+Classifier = Annotated[
+    str,
+    typer.Option(
+        metavar="MODULE:FUNCTION",
+        help="A function that returns your PyTorch classifier. MODULE may be a path to a .py file.",
+    ),
+]
+Seed = Annotated[int, typer.Option(metavar="N", help="Seeds every random choice.")]
 Out = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Save the SIPTS in this file.")]
 Publish = Annotated[
     str | None, typer.Option("--publish", metavar="NAME", help="Publish the SIPTS as this name's next version.")

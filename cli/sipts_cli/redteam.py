@@ -18,15 +18,12 @@ if TYPE_CHECKING:
 
 def redteam(
     model: options.Model,
-    classifier: Annotated[
-        str,
-        typer.Option(
-            metavar="MODULE:FUNCTION",
-            help="A function that returns your PyTorch classifier. MODULE may be a path to a .py file.",
-        ),
-    ],
+    classifier: options.Classifier,
     clean: Annotated[
-        Path, typer.Option(help="Clean images that the search never saw. Folders named 0, 1, … give their classes.")
+        Path,
+        typer.Option(
+            metavar="PATH", help="Clean images that the search never saw. Folders named 0, 1, … give their classes."
+        ),
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="EVASIVE.zip", help="Save the images that got through, for the next search.")
@@ -45,7 +42,7 @@ def redteam(
         list[str] | None,
         typer.Option(metavar="NAME", help="Only this one of sequence, pool and orthogonal. May be repeated."),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Seeds every random choice.")] = 0,
+    seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:
     """Attack your own classifier and its SIPTS together, and report how often both are beaten."""

@@ -39,6 +39,12 @@ def test_bad_input_gets_one_line_and_leaves_nothing(search, store, more, named):
     assert store.datasets.page() == store.jobs.page() == []
 
 
+@pytest.mark.parametrize("command", [[], ["search"], ["jobs", "list"]])
+def test_help_gives_flags_no_value(cli, command):
+    ran = cli(*command, "--help")
+    assert (ran.status, "--help" in ran.out, "bool" in ran.out.lower()) == (0, True, False)
+
+
 def test_chance_is_reported_and_not_published(search, cli):
     ran = search(attack="more")
     assert (ran.status, "nothing better than chance" in ran.out, "The pool" in ran.out) == (0, True, False)
