@@ -46,7 +46,7 @@ def generate(
     classifier: Classifier,
     clean: str | Path,
     attack: str,
-    out: Path,
+    out: str | Path,
     *,
     eps: float | str | None = None,
     targeted: bool = False,
@@ -58,9 +58,9 @@ def generate(
 
     `progress` is told how many images are done, and of how many. Repeating an interrupted call resumes it.
     """
-    choice = choose(attack, eps, targeted)
-    _check_request(Path(clean), out, limit, seed)
-    images = survey(Path(clean))
+    choice, clean, out = choose(attack, eps, targeted), Path(clean), Path(out)
+    _check_request(clean, out, limit, seed)
+    images = survey(clean)
     class_count = _try_out(classifier.eval(), images, choice)
     labels = images.folder_classes
     if labels is not None and labels.max() >= class_count:
