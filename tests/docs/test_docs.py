@@ -46,6 +46,14 @@ def test_every_setting_and_filter_is_described():
     assert [f.name for f in all_filters() if f"`{f.name}`" not in (DOCS / "method.md").read_text()] == []
 
 
+def test_every_environment_variable_is_described():
+    source = "".join(
+        file.read_text() for pattern in ("sipts/**/*.py", "*/sipts_*/**/*.py") for file in ROOT.glob(pattern)
+    )
+    described = re.findall(r"^\| `(SIPTS_\w+)`", (DOCS / "commands.md").read_text(), re.MULTILINE)
+    assert set(re.findall(r'"(SIPTS_\w+)"', source)) == set(described)
+
+
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
