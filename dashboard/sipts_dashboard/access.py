@@ -1,11 +1,12 @@
 """Who may use the dashboard. The gate stands before all of Streamlit, so it guards uploads and downloads too."""
 
 import hmac
-import ipaddress
 import os
+import socket
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
+from typing import Protocol
+from urllib.parse import parse_qs
 
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
@@ -20,12 +21,21 @@ POLICY = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; form-ac
 """The browser loads nothing from another server, whatever a page holds, and no other site may frame a page."""
 
 
+class Site(Protocol):
+    """Where to listen, and whom to answer. The command hands over the service's rules, so that the two agree."""
+
+    @property
+    def token(self) -> str: ...
+
+    def listen(self) -> tuple[socket.socket, str]: ...
+
+    def refusal(self, host: str, origin: str | None) -> tuple[int, str] | None: ...
+
+
 @dataclass(frozen=True)
 class Gate:
     app: ASGIApp
-    token: str = ""
-    loopback_name: str | None = None
-    """The name or address that the dashboard listens on, if that is loopback."""
+    site: Site
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_policy(message: Message) -> None:
@@ -42,14 +52,10 @@ class Gate:
     async def _answer(self, scope: Scope, receive: Receive) -> Response | None:
         """What a request gets in place of the dashboard, if it may not pass."""
         connection = HTTPConnection(scope)
-        host, origin = connection.headers.get("host", ""), connection.headers.get("origin")
-        # A web page can point its own domain at 127.0.0.1, but its requests then still name that domain.
-        if self.loopback_name and not _is_local(host, self.loopback_name):
-            return PlainTextResponse("This dashboard answers only to localhost and loopback addresses.", 421)
         # Streamlit would admit any port of localhost, and would look up this machine's public IP to judge the rest.
-        if origin is not None and origin not in (f"http://{host}", f"https://{host}"):
-            return PlainTextResponse("Other sites may not use this dashboard.", 403)
-        if not self.token or scope["path"] == HEALTH or _same(connection.cookies.get(COOKIE, ""), self._pass):
+        if why := self.site.refusal(connection.headers.get("host", ""), connection.headers.get("origin")):
+            return PlainTextResponse(f"sipts: {why[1]}.", why[0])
+        if not self.site.token or scope["path"] == HEALTH or _same(connection.cookies.get(COOKIE, ""), self._pass):
             return None
         if scope.get("method") == "POST":
             return await self._sign_in(Request(scope, receive))
@@ -61,17 +67,18 @@ class Gate:
             if len(body := body + chunk) > MAX_FORM_BYTES:
                 break
         [given, *_] = parse_qs(body.decode(errors="replace")).get("token", [""])
-        if not _same(given.strip(), self.token):
+        if not _same(given.strip(), self.site.token):
             return _sign_in_page("That is not the token.")
         view = request.url
         response = RedirectResponse(f"/{view.path.lstrip('/')}?{view.query}".rstrip("?"), 303)
-        response.set_cookie(COOKIE, self._pass, httponly=True, secure=view.scheme == "https")
+        over_tls = request.headers.get("origin", "").startswith("https:")  # Behind a proxy, only the browser knows.
+        response.set_cookie(COOKIE, self._pass, httponly=True, secure=over_tls)
         return response
 
     @property
     def _pass(self) -> str:
         """Not the token itself, which also opens the service: a browser sends cookies to every port of a host."""
-        return hmac.new(os.fsencode(self.token), COOKIE.encode(), "sha256").hexdigest()
+        return hmac.new(os.fsencode(self.site.token), COOKIE.encode(), "sha256").hexdigest()
 
 
 def _sign_in_page(problem: str) -> Response:
@@ -80,11 +87,3 @@ def _sign_in_page(problem: str) -> Response:
 
 def _same(given: str, secret: str) -> bool:
     return hmac.compare_digest(os.fsencode(given), os.fsencode(secret))
-
-
-def _is_local(host: str, own_name: str) -> bool:
-    try:
-        name = urlsplit(f"//{host}").hostname or ""
-        return name in ("localhost", own_name.lower()) or ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return False

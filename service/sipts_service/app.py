@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import PlainTextResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -17,9 +17,10 @@ from sipts_service import openapi
 from sipts_service.following import Follower, Served
 from sipts_service.judging import Judging
 from sipts_service.metrics import Metrics
-from sipts_service.middleware import OPEN_PATH, Access, Gate, Timer
+from sipts_service.middleware import OPEN_PATH, Gate, Timer
 from sipts_service.monitor import Monitor
 from sipts_service.replies import refusal, reply
+from sipts_service.site import Site
 from sipts_service.uploads import Turns, Upload, read_batch, read_image, source_of
 
 
@@ -30,7 +31,7 @@ class _DirectRoute(APIRoute):
         return self.endpoint
 
 
-def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, access: Access) -> FastAPI:
+def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, site: Site) -> FastAPI:
     turns, judging = Turns(), Judging()
 
     @asynccontextmanager
@@ -44,10 +45,11 @@ def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, access: Acc
         version="1",
         lifespan=lifespan,
         redoc_url=None,
+        redirect_slashes=False,  # Most clients would not follow, and would get neither a verdict nor an error.
         swagger_ui_parameters={"validatorUrl": None},  # Otherwise the page sends its address to swagger.io.
         exception_handlers={HTTPException: _refused, Exception: _failed},
     )
-    app.add_middleware(Gate, access)
+    app.add_middleware(Gate, site)
     app.add_middleware(Timer, metrics)
 
     def record(served: Served, uploads: Sequence[Upload], verdicts: Sequence[Verdict]) -> None:
@@ -79,6 +81,10 @@ def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, access: Acc
     post("/v1/detect", detect, **openapi.DETECT)
     post("/v1/detect/batch", detect_batch, **openapi.DETECT_BATCH)
 
+    @app.get("/", include_in_schema=False)
+    async def home() -> Response:
+        return RedirectResponse("docs")
+
     @app.get(OPEN_PATH)
     async def health() -> Response:
         """Answers whenever images can be judged, with or without the database. It needs no token."""
@@ -98,7 +104,8 @@ def _status(verdicts: Sequence[Verdict]) -> int:
 
 
 async def _refused(request: Request, error: HTTPException) -> Response:
-    return refusal(error.status_code, error.detail, source_of(request), error.headers)
+    hint = "; POST an image's bytes to /v1/detect" if error.status_code in (404, 405) else ""
+    return refusal(error.status_code, error.detail + hint, source_of(request), error.headers)
 
 
 async def _failed(request: Request, error: Exception) -> Response:

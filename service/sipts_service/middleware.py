@@ -1,50 +1,40 @@
 """What every request goes through. Plain ASGI, since Starlette's request-based kind costs more than a verdict."""
 
 import hmac
-import ipaddress
+import os
 import time
 from dataclasses import dataclass
-from functools import lru_cache
-from urllib.parse import urlsplit
 
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sipts_service.metrics import Metrics
 from sipts_service.replies import refusal
+from sipts_service.site import Site
 
 OPEN_PATH = "/healthz"
 
 
 @dataclass(frozen=True)
-class Access:
-    """Who may use the service."""
-
-    token: bytes = b""
-    loopback_name: str | None = None
-    """The name or address that the service listens on, if that is loopback."""
-
-    def check(self, scope: Scope) -> Response | None:
-        """The refusal, if this request gets one."""
-        headers = dict(scope["headers"])
-        # A web page can point its own domain at 127.0.0.1, but its requests then still name that domain.
-        if self.loopback_name and not _is_local(headers.get(b"host", b""), self.loopback_name):
-            return refusal(421, "this service answers only to localhost and loopback addresses")
-        if self.token and scope["path"] != OPEN_PATH:
-            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-            if scheme.lower() != b"bearer" or not hmac.compare_digest(token.strip(), self.token):
-                return refusal(401, "send SIPTS_TOKEN as a bearer token", headers={"WWW-Authenticate": "Bearer"})
-        return None
-
-
-@dataclass(frozen=True)
 class Gate:
     app: ASGIApp
-    access: Access
+    site: Site
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refused = self.access.check(scope) if scope["type"] == "http" else None
+        refused = self._refusal(scope) if scope["type"] == "http" else None
         await (refused or self.app)(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> Response | None:
+        headers = dict(scope["headers"])
+        if not self.site.token:  # A web page cannot send a token that it does not know.
+            origin = headers[b"origin"].decode("latin-1") if b"origin" in headers else None
+            why = self.site.refusal(headers.get(b"host", b"").decode("latin-1"), origin)
+            return refusal(*why) if why else None
+        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+        known = scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), os.fsencode(self.site.token))
+        if known or scope["path"] == OPEN_PATH:
+            return None
+        return refusal(401, "send SIPTS_TOKEN as a bearer token", headers={"WWW-Authenticate": "Bearer"})
 
 
 @dataclass(frozen=True)
@@ -66,12 +56,3 @@ class Timer:
             if scope["type"] == "http":
                 route = getattr(scope.get("route"), "path", "other")
                 self.metrics.requests.labels(route, status).observe(time.perf_counter() - began)
-
-
-@lru_cache(64)
-def _is_local(host: bytes, own_name: str) -> bool:
-    try:
-        name = urlsplit(f"//{host.decode()}").hostname or ""
-        return name in ("localhost", own_name.lower()) or ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return False

@@ -30,9 +30,11 @@ _TOKEN: list[dict[str, list[str]]] = [{"token": []}, {}]
 _REFUSALS = {
     400: "The body is malformed or cut short.",
     401: "The service has a token, and the request lacks it.",
+    403: "The service has no token, and another site's page sent the request.",
     408: "The body took too long to arrive.",
     413: "The body or the batch is over its limit.",
-    421: "The service listens on loopback, and the Host header names something else.",
+    415: "An image came as a form, or a batch did not.",
+    421: "The service has no token, and the Host header does not name loopback.",
 }
 
 SECURITY_SCHEMES = {"token": {"type": "http", "scheme": "bearer", "description": "SIPTS_TOKEN, if it is set."}}
@@ -56,7 +58,7 @@ _FORM = {
 
 DETECT_BATCH: dict[str, Any] = {
     "responses": _answers(Verdicts, {200: "Every image was judged.", 422: "Some were not. The others still were."})
-    | _answers(Verdict, {415: "The body is not multipart/form-data.", **_REFUSALS}),
+    | _answers(Verdict, _REFUSALS),
     "openapi_extra": {
         "security": _TOKEN,
         "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}},

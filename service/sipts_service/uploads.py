@@ -33,7 +33,10 @@ class Turns:
 async def read_image(request: Request) -> Upload:
     chunks: list[bytes] = []
     await _read(request, chunks.append)
-    return Upload(source_of(request), b"".join(chunks))
+    data = b"".join(chunks)
+    if data.startswith(b"--") and "multipart/" in request.headers.get("content-type", ""):  # No image starts so.
+        raise HTTPException(415, "send the image itself (curl --data-binary), or the form to /v1/detect/batch")
+    return Upload(source_of(request), data)
 
 
 async def read_batch(request: Request) -> list[Upload]:

@@ -1,34 +1,40 @@
+import asyncio
 import socket
 
+import httpx
 import pytest
-from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
-from starlette.routing import Route, WebSocketRoute
-from starlette.testclient import TestClient
-from starlette.websockets import WebSocketDisconnect
 
 from sipts_cli.main import run
 from sipts_dashboard.access import HEALTH, Gate
+from sipts_service.site import Site
 
 HOST = "localhost:8501"
+PAGES = PlainTextResponse("pages")
 
 
-async def greet(socket):
-    await socket.accept()
-    await socket.send_text("pages")
+def ask(site, method, path, **options):
+    async def send():
+        transport = httpx.ASGITransport(Gate(PAGES, site))
+        async with httpx.AsyncClient(transport=transport, base_url=f"http://{HOST}") as client:
+            return await client.request(method, path, **options)
+
+    return asyncio.run(send())
 
 
-def client(**rules):
-    pages = Starlette(routes=[WebSocketRoute("/stream", greet), Route("/{_:path}", PlainTextResponse("pages"))])
-    return TestClient(Gate(pages, **rules), f"http://{HOST}")
+def streams(site, headers):
+    """Whether a WebSocket with these headers reaches the pages."""
+    sent = []
 
+    async def send(message):
+        sent.append(message["type"])
 
-def streams(client, **headers):
-    try:
-        with client.websocket_connect(f"ws://{HOST}/stream", headers=headers) as socket:
-            return socket.receive_text() == "pages"
-    except WebSocketDisconnect:
-        return False
+    async def accept(scope, receive, send):
+        await send({"type": "websocket.accept"})
+
+    raw = [(name.encode(), value.encode()) for name, value in ({"host": HOST} | headers).items()]
+    asyncio.run(Gate(accept, site)({"type": "websocket", "path": "/stream", "headers": raw}, None, send))
+    return sent == ["websocket.accept"]
 
 
 @pytest.mark.parametrize(
@@ -43,22 +49,25 @@ def streams(client, **headers):
     ],
 )
 def test_loopback_serves_only_its_own_pages(headers, status):
-    local = client(loopback_name="127.0.0.1")
-    response = local.get("/", headers=headers)
-    assert (response.status_code, streams(local, **headers)) == (status, status == 200)
+    response = ask(Site(), "GET", "/", headers=headers)
+    assert (response.status_code, streams(Site(), headers)) == (status, status == 200)
     assert "frame-ancestors 'none'" in response.headers["content-security-policy"]
 
 
-def test_a_token_guards_all_but_the_health_check():
-    guarded = client(token="sésame")
-    assert guarded.get(HEALTH).status_code == 200
-    assert [guarded.request(method, "/media/x").status_code for method in ("GET", "PUT")] == [401, 401]
-    assert guarded.post("/", data={"token": "sesame"}).status_code == 401
-    assert not streams(guarded)
+@pytest.mark.parametrize("origin", [f"http://{HOST}", "https://proxy.example"])
+def test_a_token_guards_all_but_the_health_check(origin):
+    site, headers = Site(token="sésame"), {"origin": origin, "host": origin.partition("//")[2]}
+    assert ask(site, "GET", HEALTH).status_code == 200
+    assert [ask(site, method, "/media/x").status_code for method in ("GET", "PUT")] == [401, 401]
+    assert ask(site, "POST", "/", data={"token": "sesame"}).status_code == 401
+    assert not streams(site, headers)
 
-    response = guarded.post("/jobs?job=3", data={"token": "sésame"})
-    assert (response.text, response.url) == ("pages", f"http://{HOST}/jobs?job=3")
-    assert streams(guarded)
+    response = ask(site, "POST", "/jobs?job=3", data={"token": "sésame"}, headers=headers)
+    cookie, *attributes = response.headers["set-cookie"].split("; ")
+    assert (response.headers["location"], "Secure" in attributes) == ("/jobs?job=3", origin.startswith("https"))
+    headers["cookie"] = cookie
+    assert (ask(site, "GET", "/", headers=headers).text, streams(site, headers)) == ("pages", True)
+    assert not streams(site, headers | {"origin": "http://localhost:3000"})
 
 
 def test_an_open_address_needs_a_token(capsys):

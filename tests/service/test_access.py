@@ -3,8 +3,7 @@ import socket
 import pytest
 
 from sipts import SiptsError
-from sipts_service.middleware import Access
-from sipts_service.server import access_for, run
+from sipts_service.site import Site
 from tests.service.serving import serving
 
 
@@ -19,6 +18,13 @@ def test_other_names_are_refused_on_loopback(service, clean, host):
     assert (response.status_code, response.json()["adversarial"]) == (421, None)
 
 
+@pytest.mark.parametrize("origin", ["http://example.test", "http://localhost:3000", "null", ""])
+def test_another_sites_page_cannot_fill_the_monitor(service, attacked, origin):
+    response = service.detect(attacked[0], headers={"Origin": origin})
+    assert (response.status_code, response.json()["adversarial"]) == (403, None)
+    assert service.detect(attacked[0], headers={"Origin": service.url}).status_code == 200
+
+
 def test_a_token_is_needed_for_all_but_health(model_file, clean, tmp_path):
     with serving(model_file, tmp_path, SIPTS_TOKEN="sésame") as service:
         assert service.client.get("/healthz").status_code == 200
@@ -27,19 +33,19 @@ def test_a_token_is_needed_for_all_but_health(model_file, clean, tmp_path):
         for wrong in "", "Bearer", "Bearer sésam", "Bearer sésame2", "Basic sésame", "sésame":
             response = service.detect(clean[0], headers={"Authorization": wrong.encode()})
             assert (response.status_code, response.json()["adversarial"]) == (401, None)
-        assert service.detect(clean[0], headers={"Authorization": "bearer sésame".encode()}).status_code == 200
+        proxied = {"Authorization": "bearer sésame".encode(), "Host": "sipts.example.test"}
+        assert service.detect(clean[0], headers=proxied).status_code == 200
 
 
 @pytest.mark.parametrize("address", ["0.0.0.0", "::", "192.0.2.1"])
 def test_another_address_needs_a_token(monkeypatch, address):
     monkeypatch.setenv("SIPTS_TOKEN", " ")
     with pytest.raises(SiptsError, match="SIPTS_TOKEN"):
-        access_for(address, address)
+        Site.configured(address, 0, "it is open")
     monkeypatch.setenv("SIPTS_TOKEN", "secret")
-    assert access_for(address, address) == Access(b"secret", loopback_name=None)
+    assert Site.configured(address, 0, "it is open").token == "secret"
 
 
-def test_a_port_in_use_is_named(model_file, monkeypatch, tmp_path):
-    monkeypatch.setenv("SIPTS_HOME", str(tmp_path))
+def test_a_port_in_use_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SiptsError, match="Cannot listen"):
-        run(str(model_file), "127.0.0.1", taken.getsockname()[1])
+        Site(port=taken.getsockname()[1]).listen()

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
 import cv2
+import httpx
 import numpy as np
 import pytest
 
@@ -48,6 +49,23 @@ def test_other_formats_and_chunked_bodies(service, model, suffix):
     data = encoded(suffix, 28, 28)
     response = service.detect(iter([data[:20], data[20:]]))
     assert (response.status_code, response.json()) == (200, expected(model, data))
+
+
+def test_an_offer_of_http_2_is_declined_and_the_image_judged(service, model, clean):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+    with httpx.Client(base_url=service.url, headers=offer, trust_env=False) as client:
+        for data in clean[0], clean[1] + bytes(limits.SMALL_BODY_BYTES):
+            assert client.post("/v1/detect", content=data).json() == expected(model, data)
+
+
+def test_a_misdirected_request_is_told_where_to_go(service, clean):
+    for response, status, advice in (
+        (service.client.post("/v1/detect", files={"image": clean[0]}), 415, "/v1/detect/batch"),
+        (service.client.post("/v1/detect/", content=clean[0]), 404, "/v1/detect"),
+        (service.client.get("/v1/detect"), 405, "POST"),
+    ):
+        assert_refused(response, status)
+        assert advice in response.json()["error"]
 
 
 UNJUDGED = {
@@ -117,7 +135,7 @@ def test_metrics_count_verdicts_and_hold_no_clients_text(service, clean, attacke
 
 
 def test_the_openapi_page_needs_no_other_server(service):
-    page = service.client.get("/docs").text
+    page = service.client.get("/", follow_redirects=True).text
     assets = re.findall(r'(?:src|href)="([^"]+)"', page)
     assert assets and "https://" not in page
     assert all(asset.startswith("/") and service.client.get(asset).is_success for asset in assets)

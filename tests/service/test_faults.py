@@ -10,15 +10,15 @@ from sipts_service import judging, limits
 from sipts_service.app import make_app
 from sipts_service.following import Follower, Served
 from sipts_service.metrics import Metrics
-from sipts_service.middleware import Access
 from sipts_service.monitor import Monitor
+from sipts_service.site import Site
 
 
 @pytest.fixture
 def post(model):
     """Sends each body at once, and returns the responses."""
     metrics = Metrics()
-    app = make_app(Follower(Served(model, "digits"), None, metrics), Monitor(len, metrics), metrics, Access())
+    app = make_app(Follower(Served(model, "digits"), None, metrics), Monitor(len, metrics), metrics, Site())
 
     async def send(bodies):
         transport = httpx.ASGITransport(app, raise_app_exceptions=False)
