@@ -60,8 +60,7 @@ def worker(
         raise SiptsError("A worker needs SIPTS_BROKER_URL, as in redis://:password@host:6379/0")
     log, healthy = _start_daemon(), _toucher(health_file)
     with suppress(KeyboardInterrupt), Broker(url) as broker, patiently(options.connect) as store:
-        if work(store, broker, concurrency or cores(), cache_mb << 20, healthy):
-            raise SiptsError("The worker ended abnormally; the lines above say why.")
+        work(store, broker, concurrency or cores(), cache_mb << 20, healthy)
     log.info("Stopped.")
 
 

@@ -21,7 +21,7 @@ def patiently(action: Callable[[], T], check: Callable[[], None] = lambda: None)
             return action()
         except Outage as outage:
             if not warned:
-                log.warning("%s. Waiting for it.", str(outage).rstrip("."))
+                outage.announce_wait(log)
             warned = True
         check()
         time.sleep(PAUSE)

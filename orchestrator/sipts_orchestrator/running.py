@@ -74,13 +74,11 @@ def orchestrate(
 
 
 @contextmanager
-def in_background(store: Store, threads: int | None = None, at_once: int = AT_ONCE) -> Iterator[Runners]:
+def in_background(store: Store) -> Iterator[Runners]:
     """Orchestrate on a thread for as long as this is open. It gives the runners, for assembly to share."""
     stop = threading.Event()
-    with open_runners(store, threads) as runners:
-        loop = threading.Thread(
-            target=orchestrate, args=(store, runners, stop, at_once), name="sipts-orchestrator", daemon=True
-        )
+    with open_runners(store) as runners:
+        loop = threading.Thread(target=orchestrate, args=(store, runners, stop), name="sipts-orchestrator", daemon=True)
         loop.start()
         try:
             yield runners

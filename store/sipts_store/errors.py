@@ -1,10 +1,15 @@
 """What callers catch, so that none of them needs SQLAlchemy."""
 
+import logging
+
 from sipts.errors import SiptsError
 
 
 class Outage(SiptsError):
-    """The database is down, busy or full. The same call may work later, and a write may have landed all the same."""
+    """A server is down, busy or full. The same call may work later, and a write may have landed all the same."""
+
+    def announce_wait(self, log: logging.Logger) -> None:
+        log.warning("%s. Waiting for it.", str(self).rstrip("."))
 
 
 class NotFound(SiptsError):

@@ -2,7 +2,10 @@
 
 from collections import Counter
 
+import pytest
+
 from sipts import sequences
+from sipts.filters import image_filter, registry
 from sipts_orchestrator.running import in_background
 from sipts_workers.dispatch import MAX_FAILURES
 from tests.servers import eventually
@@ -19,6 +22,33 @@ def test_a_task_that_always_fails_ends_only_its_own_job_which_can_be_retried(clu
         cluster.rule()
         cluster.store.jobs.requeue(doomed)
         jobs.assert_same_as_embedded(doomed)
+
+
+@pytest.fixture
+def plug_in(monkeypatch):
+    """Registers a filter in this process, which is the orchestrator's, and on no worker."""
+    monkeypatch.setattr(registry, "_FILTERS", dict(registry._FILTERS))
+    return image_filter()
+
+
+def test_workers_that_lack_a_plug_in_filter_say_so(cluster, plug_in, orchestrator, jobs):
+    @plug_in
+    def halve(images):
+        return images // 2
+
+    cluster.scale(2)
+    job = jobs.submit(filters=["halve"])
+    assert jobs.noted(job, "waiting for workers, as").endswith("refuses: the filter halve is not installed there")
+    assert "the filter halve is not installed" in cluster.log()
+
+
+def test_a_filters_own_os_error_is_no_outage(cluster, plug_in, orchestrator, jobs):
+    @plug_in
+    def look_up(images):
+        raise FileNotFoundError("no table")
+
+    cluster.scale(2)
+    assert jobs.ended(jobs.submit(filters=["look_up"])).error.endswith("failed on the orchestrator: no table")
 
 
 def test_a_task_that_kills_its_worker_ends_only_its_own_job(cluster, jobs):

@@ -12,6 +12,7 @@ from sipts_cli.main import run
 from sipts_orchestrator.fleet import fleet
 from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit_images
+from sipts_store import Outage
 from sipts_workers.broker import Broker
 from sipts_workers.messages import Reply
 from sipts_workers.runners import open_runners
@@ -29,6 +30,8 @@ from tests.servers import eventually
         "redis://127.0.0.1:1?hunter2@127.0.0.1/0",
         "redis://:[hunter2@127.0.0.1/0",
         "redis://127.0.0.1/0?password=hunter2",
+        "rediss://:hunter2@127.0.0.1/0?ssl_cert_reqs=",
+        "rediss://:hunter2@127.0.0.1/0?ssl_cert_reqs=CERT_REQUIRED",
     ],
 )
 def test_a_bad_url_is_refused_without_being_quoted(url):
@@ -41,6 +44,24 @@ def test_tls_checks_certificates_unless_told_otherwise():
     with Broker("rediss://:hunter2@127.0.0.1:1/0") as broker:
         assert broker.celery.connection_for_write().ssl == {"ssl_cert_reqs": ssl.CERT_REQUIRED}
         assert broker.location == "rediss://127.0.0.1:1/0"
+
+
+@pytest.mark.filterwarnings("error")
+def test_another_applications_celery_settings_are_ignored(monkeypatch):
+    for name in ("CELERY_BROKER_URL", "CELERY_LOADER", "CELERY_CONFIG_MODULE", "DJANGO_SETTINGS_MODULE"):
+        monkeypatch.setenv(name, "elsewhere")
+    with Broker("redis://127.0.0.1:1/0") as broker:
+        assert broker.celery.connection_for_write().host == "127.0.0.1:1"
+
+
+def test_as_many_jobs_as_an_orchestrator_may_run_can_each_wait_on_redis(redis):
+    with Broker(redis.url()) as broker:
+        assert len({broker.redis.connection_pool.get_connection() for _ in range(256)}) == 256
+
+
+def test_a_redis_that_lacks_a_command_is_called_too_old(redis):
+    with Broker(redis.url()) as broker, pytest.raises(Outage, match="needs Redis 7"), broker.reaching():
+        broker.redis.execute_command("FROM-A-LATER-VERSION")
 
 
 def test_a_worker_needs_a_broker(capsys):

@@ -1,6 +1,7 @@
 """A healthy cluster: the same results, a fair share, and no needless work."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -34,14 +35,15 @@ def test_one_seed_gives_one_result_on_any_number_of_workers(cluster, orchestrato
 def test_workers_leave_and_join_in_mid_job(cluster, orchestrator, jobs):
     cluster.scale(2)
     job, leavers = jobs.stuck_midway(), cluster.workers
-    for worker in leavers:
-        worker.terminate()
+    for worker, how in zip(leavers, (signal.SIGTERM, signal.SIGINT), strict=True):
+        worker.send_signal(how)
     newcomer = cluster.start_worker()
     cluster.rule()
     jobs.assert_same_as_embedded(job)
     assert [worker.wait() for worker in leavers] == [0, 0]
     assert newcomer.pid in {pid for pid, _ in cluster.begun()}
     assert not [w for w in cluster.store.workers.all() if any(f"-{gone.pid}-" in w.name for gone in leavers)]
+    assert not [key for gone in leavers for key in cluster.broker.redis.keys(f"*worker-{gone.pid}-*")]
 
 
 def test_the_search_command_needs_only_workers(cluster, sets, tiny, found):

@@ -19,6 +19,9 @@ TASK, SHARED_QUEUE = "sipts.evaluate", "sipts"
 TIMEOUT = 5.0
 READ_BYTES = 256 << 10
 TLS_OPTIONS = {"ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs"}
+CERTIFICATE_CHECKS = ["required"], ["optional"], ["none"]
+MAX_CONNECTIONS = 1 << 16
+"""Threads bound them, as each holds at most one. Past its own limit of 100, redis-py fails and does not wait."""
 
 
 class Broker:
@@ -37,6 +40,7 @@ class Broker:
             socket_connect_timeout=timeout,
             retry=Retry(NoBackoff(), 0),
             socket_read_size=READ_BYTES,
+            max_connections=MAX_CONNECTIONS,
         )
         self.celery = _celery(url, timeout)
 
@@ -47,6 +51,8 @@ class Broker:
             yield
         except (redis.RedisError, kombu.exceptions.KombuError, OSError) as error:
             cause = str(error).replace(self._password, "***") if self._password else str(error)
+            if "unknown command" in str(error):
+                cause = "sipts needs Redis 7 or later"
             raise Outage(f"The broker at {self.location} is unavailable: {cause}") from None
 
     @contextmanager
@@ -99,18 +105,20 @@ def _checked(url: str) -> str:
         raise SiptsError(
             "SIPTS_BROKER_URL is not a URL such as redis://:password@host:6379/0 (percent-encode the password)"
         )
-    options = set(parse_qs(parts.query, keep_blank_values=True))
-    if options - (TLS_OPTIONS if parts.scheme == "rediss" else set()):
+    options = parse_qs(parts.query, keep_blank_values=True)
+    if set(options) - (TLS_OPTIONS if parts.scheme == "rediss" else set()):
         raise SiptsError(f"SIPTS_BROKER_URL takes options only with rediss://, and only {sorted(TLS_OPTIONS)}")
+    if options.get("ssl_cert_reqs", ["required"]) not in CERTIFICATE_CHECKS:  # To Celery, a blank one means none.
+        raise SiptsError("In SIPTS_BROKER_URL, ssl_cert_reqs must be required, optional or none")
     if parts.scheme == "rediss" and "ssl_cert_reqs" not in options:  # Left alone, Celery checks no certificate.
         return parts._replace(query=f"{parts.query}&ssl_cert_reqs=required".lstrip("&")).geturl()
     return url
 
 
 def _celery(url: str, timeout: float) -> Celery:
-    for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+    for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND", "LOADER", "CONFIG_MODULE"):
         os.environ.pop(f"CELERY_{name}", None)  # Meant for another application, they would override any setting.
-    app = Celery("sipts", set_as_current=False)
+    app = Celery("sipts", set_as_current=False, fixups=[])  # Its fix-ups load the environment's Django project.
     app.conf.update(
         broker_url=url,
         accept_content=["json"],

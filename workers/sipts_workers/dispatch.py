@@ -103,7 +103,7 @@ class _Run:
             self._outage = None
         except Outage as outage:
             if not self._outage:
-                log.warning("%s. Waiting for it.", str(outage).rstrip("."))
+                outage.announce_wait(log)
             self._outage, self._next_look = str(outage), 0.0
             # Workers that the outage silenced will look dead for a while, through no fault of their tasks.
             self._blameless_until = time.monotonic() + 2 * roster.ALIVE_SECONDS

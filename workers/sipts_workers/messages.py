@@ -9,6 +9,7 @@ import numpy as np
 
 from sipts import sequences
 from sipts.engine.tasks import Result, Task, fingerprint
+from sipts.errors import SiptsError
 
 KEEP_SECONDS = 600
 """How long Redis keeps what no one collects."""
@@ -39,7 +40,10 @@ class Reply:
 
 def fingerprints(task: Task) -> dict[str, str]:
     """What this installation computes with the task's method, alone and with each of its filters."""
-    return {name: fingerprint(task.method, name) for name in (sequences.NOTHING, *sequences.names(task.sequence))}
+    try:
+        return {name: fingerprint(task.method, name) for name in (sequences.NOTHING, *sequences.names(task.sequence))}
+    except OSError as error:  # Raised while sending, it would pass for an outage of the broker and be waited out.
+        raise SiptsError(f"'{task.sequence}' failed on the orchestrator: {error}") from error
 
 
 def inbox_key(run: str) -> str:

@@ -7,9 +7,10 @@ from typing import Any
 
 from celery.worker import state
 from celery.worker.consumer import Consumer
-from kombu import Connection
+from kombu import Connection, Queue
 
 from sipts.engine.tasks import Evaluator, Task, fingerprint
+from sipts.errors import SiptsError
 from sipts.filters import all_filters
 from sipts.settings import Settings
 from sipts.threads import serial_blas
@@ -23,8 +24,8 @@ log = logging.getLogger(__name__)
 
 
 @serial_blas()
-def work(store: Store, broker: Broker, slots: int, cache_bytes: int, healthy: Callable[[], None]) -> int:
-    """Run tasks until SIGTERM or SIGINT, finish those that have begun, and return an exit status.
+def work(store: Store, broker: Broker, slots: int, cache_bytes: int, healthy: Callable[[], None]) -> None:
+    """Run tasks until SIGTERM or SIGINT, and finish those that have begun.
 
     `healthy` is called whenever a heartbeat has reached the broker.
     """
@@ -41,6 +42,8 @@ def work(store: Store, broker: Broker, slots: int, cache_bytes: int, healthy: Ca
         log.info(
             "%s runs %d tasks at a time from %s on the images in %s.", name, slots, broker.location, store.location
         )
+        # Declaring it would leave keys in Redis for every worker that ever ran.
+        broker.celery.amqp.queues.add(Queue(own_queue(name), no_declare=True))
         worker = broker.celery.Worker(
             hostname=name,
             pool_cls="threads",
@@ -53,7 +56,8 @@ def work(store: Store, broker: Broker, slots: int, cache_bytes: int, healthy: Ca
             loglevel=logging.WARNING,
         )
         worker.start()
-    return worker.exitcode or 0
+    if worker.exitcode and state.should_stop is None:  # Celery counts even a calm Ctrl-C as a failure.
+        raise SiptsError("The worker ended abnormally; the lines above say why.")
 
 
 class _PromptConsumer(Consumer):
@@ -84,7 +88,7 @@ def _present(broker: Broker, name: str, slots: int, healthy: Callable[[], None])
             healthy()
         except Outage as outage:
             if reached:
-                log.warning("%s. Waiting for it.", str(outage).rstrip("."))
+                outage.announce_wait(log)
             reached = False
 
     def leave() -> None:
