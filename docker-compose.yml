@@ -34,7 +34,7 @@ services:
   postgres:
     image: postgres:17
     restart: unless-stopped
-    # Each worker keeps a connection or two.
+    # Each process keeps up to 5 connections, and opens up to 15.
     command: [postgres, -c, max_connections=400]
     environment:
       POSTGRES_USER: sipts
@@ -82,6 +82,9 @@ services:
     command: [sipts, dashboard, --host, 0.0.0.0, --port, "8501"]
     environment:
       <<: [*urls, *secrets]
+      SIPTS_DATA_ROOTS: ${IMAGE_FOLDER:+/images}
+    # IMAGE_FOLDER is a folder of the host's to import from. Without it, the dashboard takes uploads only.
+    volumes: [kernels:/kernels, "${IMAGE_FOLDER:-no-images}:/images:ro"]
     ports: ["127.0.0.1:8501:8501"]
     healthcheck:
       <<: *checks
@@ -102,3 +105,4 @@ services:
 volumes:
   database:
   kernels:
+  no-images:

@@ -44,6 +44,14 @@ def test_ports_are_on_loopback_and_what_keeps_running_is_checked(services):
     assert not {"ports", "container_name"} & set(services["worker"]), "either would forbid --scale"
 
 
+def test_the_dashboard_reads_a_folder_only_if_given_one(services, tmp_path):
+    given = json.loads(configure(**SECRETS, IMAGE_FOLDER=str(tmp_path)).stdout)["services"]["dashboard"]
+    [folder] = [volume for volume in given["volumes"] if volume["target"] == given["environment"]["SIPTS_DATA_ROOTS"]]
+    assert (folder["source"], folder["read_only"]) == (str(tmp_path), True)
+    assert services["dashboard"]["environment"]["SIPTS_DATA_ROOTS"] == ""
+    assert {volume["type"] for volume in services["dashboard"]["volumes"]} == {"volume"}
+
+
 class Stack:
     """Runs services as processes, with the file's hosts and ports moved to free ones on loopback."""
 
