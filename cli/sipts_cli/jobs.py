@@ -1,5 +1,7 @@
 """`sipts jobs`: stored searches."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +14,7 @@ from sipts_cli.reports import show_result
 from sipts_cli.search import checked_destination, conclude
 
 if TYPE_CHECKING:
+    from sipts_store import Store
     from sipts_store.jobs import Job
 
 app = typer.Typer(help="List, inspect, cancel and resume searches.")
@@ -74,43 +77,46 @@ def cancel(id: Id) -> None:
     say(f"Cancelled job {id}.")
 
 
+def _ending_as_search(queue: Callable[..., int]) -> Callable[..., None]:
+    """Make a command of a function that queues a job: it runs, reports and delivers that job as `search` does."""
+
+    def command(
+        id: Id,
+        out: options.Out = None,
+        publish: options.Publish = None,
+        detach: options.Detach = False,
+        threads: options.Threads = None,
+        as_json: options.AsJson = False,
+        **chosen: Any,
+    ) -> None:
+        destination = checked_destination(Destination(out, publish), detach)
+        with options.connect() as store:
+            conclude(store, [queue(store, store.jobs.get(id), detach, **chosen)], destination, detach, threads, as_json)
+
+    *named, _ = inspect.signature(command).parameters.values()  # Typer would take `chosen` for an argument.
+    command.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
+    command.__doc__ = queue.__doc__
+    return command
+
+
 @app.command("retry", help="The same as resume.")
-@app.command()
-def resume(
-    id: Id,
-    out: options.Out = None,
-    publish: options.Publish = None,
-    detach: options.Detach = False,
-    threads: options.Threads = None,
-    as_json: options.AsJson = False,
-) -> None:
+@app.command("resume")
+@_ending_as_search
+def resume(store: "Store", job: "Job", detach: bool) -> int:
     """Go on with an interrupted, cancelled or failed job from its last generation."""
-    destination = checked_destination(Destination(out, publish), detach)
-    with options.connect() as store:
-        if detach or store.jobs.get(id).state != "done":
-            store.jobs.requeue(id, reserved=not detach)
-        conclude(store, [id], destination, detach, threads, as_json)
+    if detach or job.state != "done":
+        store.jobs.requeue(job.id, reserved=not detach)
+    return job.id
 
 
-@app.command()
+@app.command("clone")
 @options.with_settings
-def clone(
-    id: Id,
-    out: options.Out = None,
-    publish: options.Publish = None,
-    detach: options.Detach = False,
-    threads: options.Threads = None,
-    as_json: options.AsJson = False,
-    **chosen: Any,
-) -> None:
+@_ending_as_search
+def clone(store: "Store", job: "Job", detach: bool, **chosen: Any) -> int:
     """Run a new job on the same datasets. Settings that you leave out are the old job's."""
     from sipts_orchestrator import submit
 
-    destination = checked_destination(Destination(out, publish), detach)
-    with options.connect() as store:
-        settings = options.settings_of(chosen, store.jobs.get(id).settings)
-        job = submit.clone(store, id, settings.model_dump(), reserved=not detach)
-        conclude(store, [job], destination, detach, threads, as_json)
+    return submit.clone(store, job.id, options.settings_of(chosen, job.settings).model_dump(), reserved=not detach)
 
 
 @app.command()
