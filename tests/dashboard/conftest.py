@@ -28,7 +28,9 @@ def browser():
 
 @pytest.fixture
 def tab(browser):
-    with browser.new_context(viewport={"width": 1280, "height": 1000}, reduced_motion="reduce") as context:
+    with browser.new_context(
+        viewport={"width": 1280, "height": 1000}, reduced_motion="reduce", timezone_id="Asia/Kathmandu"
+    ) as context:
         context.set_default_timeout(PATIENCE_MS)
         yield context.new_page()
 

@@ -96,6 +96,8 @@ def test_from_an_empty_installation_to_a_verdict(back_end, launch, tab, sets):
         press(tab, "Add dataset")
         arrive(tab, name)
         expect(tile(tab, "Images")).to_have_text("120")
+    expect(tab.locator("time")).to_have_attribute("title", re.compile(r"\+05:45$"))
+    assert not re.search(r"UploadedFileManager.* [1-9]", tab.request.get(f"{address}/_stcore/metrics").text())
 
     visit(tab, "New search")
     choose(tab, "Clean images", "smooth")

@@ -9,7 +9,7 @@ import pytest
 from sipts import SiptsError
 from sipts_dashboard.folders import SETTING, Folders
 from sipts_dashboard.ui.tables import Column, as_csv
-from sipts_dashboard.uploads import import_uploads
+from sipts_dashboard.uploads import import_uploads, named
 
 
 def png(level):
@@ -50,12 +50,26 @@ def test_a_bad_upload_is_named_as_the_user_knows_it(store, name, start):
         import_uploads(store, [(name, b"nonsense")], "mine")
 
 
-def test_a_spreadsheet_gets_no_formula_and_keeps_numbers():
-    data = as_csv([Column("@name", lambda row: row)], ["=1+1", "\t-2+3", 'a,"b"', -2.5])
-    assert [cell for [cell] in csv.reader(data.decode("utf-8-sig").splitlines())] == [
-        "'@name",
-        "'=1+1",
-        "'\t-2+3",
-        'a,"b"',
-        "-2.5",
-    ]
+def test_only_a_name_joins_archives_and_loose_images_need_one():
+    files = [("clean.zip", b"1"), ("pgd-0.03.TAR.GZ", b"2")]
+    assert named(files, "") == [("clean", files[:1]), ("pgd-0.03", files[1:])]
+    assert named(files, "both") == [("both", files)]
+    with pytest.raises(SiptsError, match="Give these images a name"):
+        named([*files, ("00003.png", b"3")], "")
+
+
+@pytest.mark.parametrize(
+    ("value", "cell"),
+    [
+        ("=1+1", "'=1+1"),
+        ("\t-2+3", "\t'-2+3"),
+        ("a;=1+1;b", "a;'=1+1;b"),
+        ('a\n "@b', "a\n' \"@b"),
+        ("\uff1d1", "'\uff1d1"),
+        ('a-b,"c"', 'a-b,"c"'),
+        (-2.5, "-2.5"),
+    ],
+)
+def test_a_spreadsheet_gets_no_formula_and_keeps_numbers(value, cell):
+    data = as_csv([Column("@name", lambda row: row)], [value])
+    assert list(csv.reader(data.decode("utf-8-sig").splitlines(keepends=True))) == [["'@name"], [cell]]

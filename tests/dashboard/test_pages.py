@@ -1,5 +1,6 @@
 """What pages say, checked with no browser."""
 
+import math
 import time
 
 import cv2
@@ -7,6 +8,8 @@ import numpy as np
 import pytest
 
 from sipts import Settings
+from sipts_dashboard.pages import job as job_page
+from sipts_dashboard.ui import presses, routes, text
 from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit_images
 from sipts_store.events import Flagged
@@ -59,6 +62,43 @@ def test_the_form_has_every_setting_and_explains_a_refusal(view, search, store):
     assert len(store.jobs.page()) == 1
 
 
+def test_a_double_click_acts_once(view, search, store, monkeypatch):
+    monkeypatch.setattr(presses, "ECHO_SECONDS", math.inf)
+    monkeypatch.setattr(routes.Route, "go", lambda route, **query: None)
+
+    def click_twice(shown, label):
+        for _ in range(2):
+            assert not button(shown, label).click().run().exception
+
+    model = search(signs="signs").model
+    click_twice(view("search", clone="1"), "Start search")
+    assert len(store.jobs.page()) == 2
+
+    for _ in range(3):
+        store.models.set_alias(str(store.models.publish("guard", model)), "production")
+    click_twice(view("published", model="guard:3"), "Undo its last move")
+    assert store.models.find("guard@production").version == 2
+
+    shown = view("jobs", job="1")
+    shown.text_input[0].set_value("guard")
+    click_twice(shown, "Publish")
+    assert store.models.find("guard").version == 4
+
+
+def test_a_rate_is_not_rounded_to_none_or_all():
+    shares = 0, 0.0004, 0.012, 0.9996, 1 - 1e-16
+    assert list(map(text.percent, shares)) == ["0.0%", "0.04%", "1.2%", "99.96%", "100.0%"]
+
+
+def test_a_workers_words_are_not_read_as_markdown(view, store, sets, tiny, monkeypatch):
+    note = "<w> lacks __my_filter__"
+    submit_images(store, sets["clean"], {"signs": sets["signs"]}, tiny)
+    monkeypatch.setattr(job_page, "stage", lambda job: note)
+    shown = view("jobs", job="1")
+    assert "&lt;w&gt; lacks __my_filter__" in html(shown)
+    assert [bar.proto.text for bar in shown.get("progress")] == [""]
+
+
 def test_a_search_at_chance_says_so_and_cannot_be_published(view, search):
     assert not search(nothing="more").report.better_than_chance
     shown = view("jobs", job="1")
@@ -93,6 +133,7 @@ def test_jobs_and_versions_compare(view, search, store):
         store.models.publish("guard", result.model)
     store.models.set_alias("guard:2", "production")
     assert "lbp" in html(view("jobs", job="2"))
+    assert "Attacked images" in html(view("jobs", compare=["1", "2"]))
     for compared in (view("jobs", compare=["1", "2"]), view("published", compare=["guard:1", "guard@production"])):
         assert "F1 on signs" in html(compared)
         assert "F1 on dots" in html(compared)

@@ -111,4 +111,7 @@ def _matrix(workshop: Workshop, model: Sipts | None, jobs: Sequence[Job]) -> Non
     ranked = sorted(
         workshop.study.members, key=lambda m: (m.sequence not in pooled, -fmean(value(a, m) for a in attacks))
     )
-    table("matrix", columns, ranked, "Recall is within the false-positive budget, and F1 is at the best threshold.")
+    settings = workshop.bench.settings
+    note = f"F1 is at the best threshold, and recall at {settings.fpr * 100:g}% false positives"
+    note += " on unprocessed images. Letting JPEG and resizing pass costs some of it." if settings.tolerant else "."
+    table("matrix", columns, ranked, note)

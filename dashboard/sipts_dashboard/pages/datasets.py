@@ -1,25 +1,27 @@
 """Datasets: adding them, listing them and looking into one."""
 
 from collections.abc import Callable
-from functools import partial
 
 import streamlit as st
 
-from sipts.errors import SiptsError
 from sipts.images.dataset import image_at
 from sipts_dashboard.folders import SETTING, Folders
 from sipts_dashboard.installation import current
 from sipts_dashboard.ui import demo, routes, text
 from sipts_dashboard.ui.layout import caption, empty, facts, header, notice, problems, section, tiles
 from sipts_dashboard.ui.pictures import gallery, picture
+from sipts_dashboard.ui.presses import once
 from sipts_dashboard.ui.tables import Column, paged
-from sipts_dashboard.uploads import file_name, import_uploads
-from sipts_orchestrator.datasets import MAX_NAME, import_dataset
+from sipts_dashboard.uploads import Progress, file_name, forget_uploads, import_uploads, named
+from sipts_orchestrator.datasets import import_dataset
 from sipts_store import Store
 from sipts_store.datasets import StoredDataset
 
 PREVIEWED = 24
 JOBS_NAMED = 12
+
+Added = tuple[StoredDataset, bool]
+"""A dataset, and whether it is new."""
 
 COLUMNS: list[Column[StoredDataset]] = [
     Column("Name", lambda dataset: dataset.name, url=lambda dataset: routes.DATASETS.url(dataset=dataset.id)),
@@ -55,12 +57,16 @@ def page() -> None:
 def _upload(store: Store) -> None:
     with st.form("upload", border=False):
         files = st.file_uploader("Files", accept_multiple_files=True, label_visibility="collapsed")
-        name, asked = _name_and_button("Add dataset", "By default, the first file's")
+        name, asked = _name_and_button("Add dataset", "By default, each archive's own")
+
+    def store_uploads(progress: Progress) -> list[Added]:
+        groups = named([(file.name, file.getvalue()) for file in files], name)
+        added = [import_uploads(store, group, called, progress) for called, group in groups]
+        forget_uploads()
+        return added
+
     if asked:
-        if not files:
-            raise SiptsError("Choose some files first.")
-        name = name or file_name(files[0].name).partition(".")[0][:MAX_NAME] or "upload"
-        _add(partial(import_uploads, store, ((file.name, file.getvalue()) for file in files), name))
+        _add(name, store_uploads)
 
 
 def _from_server(store: Store, folders: Folders) -> None:
@@ -75,7 +81,8 @@ def _from_server(store: Store, folders: Folders) -> None:
             path = st.text_input("Path", placeholder="A folder, which is searched recursively, or a file")
         name, asked = _name_and_button("Read path", "By default, the end of the path")
     if asked:
-        _add(partial(import_dataset, store, folders.checked(path or ""), name or None))
+        checked = folders.checked(path or "")
+        _add((checked, name), lambda progress: [import_dataset(store, checked, name or None, progress)])
 
 
 def _name_and_button(action: str, hint: str) -> tuple[str, bool]:
@@ -83,28 +90,34 @@ def _name_and_button(action: str, hint: str) -> tuple[str, bool]:
         return st.text_input("Name", placeholder=hint, width=320).strip(), st.form_submit_button(action)
 
 
-def _add(store_images: Callable[[Callable[[int], None]], tuple[StoredDataset, bool]]) -> None:
+def _add(what: object, store_images: Callable[[Progress], list[Added]]) -> None:
     place = st.empty()
 
     def progress(images: int) -> None:
         place.caption(f"Stored {images:,} images…")
 
     try:
-        dataset, new = store_images(progress)
+        (dataset, new), *others = once(("add", what), lambda: store_images(progress))
     finally:
         place.empty()
+    if others:
+        routes.SEARCH.go()
     routes.DATASETS.go(dataset=dataset.id, **({} if new else {"known": 1}))
 
 
 def _one(store: Store, stored: StoredDataset) -> None:
     dataset, jobs = store.datasets.content(stored.id), store.datasets.used_by(stored.id)
     actions = header(stored.name, within=routes.DATASETS)
+    if len(store.datasets.page(2)) > 1 and actions.button("New search", type="primary", icon=":material/play_arrow:"):
+        routes.SEARCH.go()
+    if actions.button("Add another", icon=":material/add:"):
+        routes.DATASETS.go()
     with actions.popover("Delete", disabled=bool(jobs), help="Jobs use this dataset." if jobs else None):
         if st.button("Delete these images for good", type="primary"):
             store.datasets.delete(stored.id)
             routes.DATASETS.go()
     if "known" in st.query_params:
-        notice("These images were stored already, under this name.")
+        notice(f"Nothing was added: these images were stored already, as {stored.name}.")
     tiles(
         ("Images", text.count(dataset.count), "colour" if dataset.colour else "grey"),
         ("Size", dataset.sizes, f"{stored.bytes / 1e6:,.1f} MB in all"),

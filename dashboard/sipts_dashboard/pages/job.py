@@ -8,7 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from sipts.settings import PAPER_ONLY, Settings
 from sipts_dashboard.ui import charts, reports, routes, text
-from sipts_dashboard.ui.layout import STAGES, columns, facts, header, notice, problems, section, tiles
+from sipts_dashboard.ui.layout import STAGES, columns, facts, header, notice, problems, progress_bar, section, tiles
 from sipts_dashboard.ui.tables import Column, paged
 from sipts_store import Store
 from sipts_store.history import Individual
@@ -86,7 +86,7 @@ def _search(store: Store, before: Job) -> None:
             _progress(store, job, curve[-1].generation + 1 if curve else 0)
         if curve:
             section("Fitness by generation", f"{job.evaluations:,} sequences tried. {charts.FITNESS_KEY}")
-            charts.fitness((point.attack, point.generation, point.best, point.mean) for point in curve)
+            charts.fitness([(point.attack, point.generation, point.best, point.mean) for point in curve])
             _individuals(store, job, {point.attack: point.generation + 1 for point in curve})
 
 
@@ -102,7 +102,7 @@ def _progress(store: Store, job: Job, generations: int) -> None:
         ("Search time left", left, "at most; it ends when gains stop"),
     )
     if job.active:
-        st.progress(min(job.done / max(job.total, 1), 1.0), stage(job))
+        progress_bar(job.done / max(job.total, 1), stage(job))
 
 
 def _individuals(store: Store, job: Job, generations: dict[str, int]) -> None:

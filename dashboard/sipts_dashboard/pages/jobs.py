@@ -63,16 +63,20 @@ def _list(store: Store, state: State | None) -> None:
 
 def _compare(store: Store, jobs: Sequence[Job]) -> None:
     section("What differs")
-    settings = {job.id: job.settings.model_dump() for job in jobs}
-    differing = [name for name in Settings.model_fields if len({values[name] for values in settings.values()}) > 1]
-    columns = [Column(name, partial(job_page.setting, name)) for name in differing]
-    table("settings", [*COLUMNS[:2], ATTACKS, *columns], jobs)
+    names = {id: name for name, id in pickers.datasets(store).items()}
+    columns: list[Column[Job]] = [
+        Column("Clean images", lambda job: names[job.clean_id]),
+        Column("Attacked images", lambda job: ", ".join(names[id] for id in job.attacks.values())),
+        *(Column(name, partial(job_page.setting, name)) for name in Settings.model_fields),
+    ]
+    differing = [column for column in columns if len(set(map(column.value, jobs))) > 1]
+    table("settings", [*COLUMNS[:2], ATTACKS, *differing], jobs)
 
     attacks = list(dict.fromkeys(attack for job in jobs for attack in job.attacks))
     section("Fitness by generation", charts.FITNESS_KEY)
     attack = st.selectbox("Attack", attacks, width=260, **routes.in_url("attack"))
     curves = ((job, point) for job in jobs for point in store.work.curve(job.id) if point.attack == attack)
-    charts.fitness((f"Job {job.id}", point.generation, point.best, point.mean) for job, point in curves)
+    charts.fitness([(f"Job {job.id}", point.generation, point.best, point.mean) for job, point in curves])
 
     models = {job.id: store.work.result(job.id).model for job in jobs if job.state == "done"}
     for part, lead in (("validation", "Choose among jobs by these."), ("test", "These only report.")):

@@ -16,7 +16,7 @@ from sipts_dashboard.ui.layout import empty, header, notice, section, tiles
 from sipts_dashboard.ui.pictures import gallery, picture
 from sipts_dashboard.ui.tables import Column, paged
 from sipts_store import Store
-from sipts_store.events import Event
+from sipts_store.events import Event, Retention
 
 HOUR, DAY = 3600, 86400
 PERIODS = {"Hour": (HOUR, 60), "Day": (DAY, HOUR // 2), "Week": (7 * DAY, 3 * HOUR), "Month": (30 * DAY, 12 * HOUR)}
@@ -36,7 +36,7 @@ COLUMNS: list[Column[Event]] = [
 
 def page() -> None:
     store = current().store
-    actions = header("Monitor", "The inputs that the detection service has flagged.")
+    actions = header("Monitor", f"What the service has flagged, up to the latest {Retention.count:,} inputs.")
     if not store.events.page(1):
         empty(
             "Nothing has been flagged", "Serve a published SIPTS with “sipts serve NAME”. What it flags shows up here."
@@ -70,7 +70,7 @@ def page() -> None:
     for bucket in buckets:
         totals[bucket.attack] += bucket.count
     tiles(
-        ("Flagged", text.count(totals.total()), f"in the last {period.lower()}"),
+        ("Flagged", text.count(totals.total()), f"kept from the last {period.lower()}"),
         *(
             (f"Taken for {name or 'no attack'}", text.count(n), f"{n / totals.total():.0%}")
             for name, n in totals.most_common(NAMED_ATTACKS)

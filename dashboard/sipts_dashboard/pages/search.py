@@ -13,6 +13,7 @@ from sipts.settings import METHOD_DEFAULTS, PAPER_ONLY, Settings
 from sipts_dashboard.installation import current
 from sipts_dashboard.ui import demo, pickers, routes
 from sipts_dashboard.ui.layout import columns, empty, header, problems, section
+from sipts_dashboard.ui.presses import once
 from sipts_orchestrator.submit import MAX_REPEATS, submit
 from sipts_store import Store
 
@@ -26,9 +27,11 @@ def page() -> None:
     cloned = None if (number := routes.number("clone")) is None else store.jobs.get(number)
     header("New search", f"Filled in from job {number}." if cloned else "Find the filters that expose each attack.")
     if len(datasets := pickers.datasets(store)) < 2:
-        with empty("First add some images", "A search needs a clean dataset and at least one attacked one."):
-            demo.offer(store)
-            st.page_link(routes.DATASETS.page(), label="Add your own")
+        title = "Add one more dataset" if datasets else "First add some images"
+        with empty(title, "A search needs a clean dataset and at least one attacked one."):
+            if not datasets:
+                demo.offer(store)
+            st.page_link(routes.DATASETS.page(), label="Add a dataset" if datasets else "Add your own")
         return
     names = {id: name for name, id in datasets.items()}
     section("Images")
@@ -120,6 +123,7 @@ def _start(store: Store, clean: int, attacks: list[tuple[str, int]], chosen: dic
         raise SiptsError("Two attacks have the same name.")
     if clean in dict(attacks).values():
         raise SiptsError("The clean images cannot be an attack as well.")
+    settings = Settings.of(**chosen)
     with st.spinner("Checking and splitting the images"):
-        jobs = submit(store, clean, dict(attacks), Settings.of(**chosen), repeats)
+        jobs = once((clean, attacks, settings, repeats), lambda: submit(store, clean, dict(attacks), settings, repeats))
     routes.JOBS.go(**({"job": jobs[0]} if repeats == 1 else {}))

@@ -10,6 +10,7 @@ from sipts.images.decoding import decode
 from sipts_dashboard.ui import reports, routes, text
 from sipts_dashboard.ui.layout import caption, facts, header, notice, problems, section, tiles
 from sipts_dashboard.ui.pictures import gallery, picture
+from sipts_dashboard.ui.presses import once
 from sipts_dashboard.ui.tables import Column, table
 from sipts_store import NotFound, Store
 from sipts_store.models import AliasMove, Published
@@ -56,7 +57,7 @@ def show(store: Store, published: Published) -> None:
 
 
 def _try(model: Sipts) -> None:
-    file = st.file_uploader("Drop an image to see its verdict. It is not kept.", max_upload_size=MAX_IMAGE_MB)
+    file = st.file_uploader("Drop an image to see its verdict. It is not stored.", max_upload_size=MAX_IMAGE_MB)
     if not file:
         return
     verdict, opinions = explain(model, decode(file.getvalue(), file.name))
@@ -104,10 +105,11 @@ def _aliases(store: Store, published: Published) -> None:
             st.form_submit_button("Undo its last move"),
         )
     with problems():
-        if point or back:
-            target = (
-                store.models.set_alias(str(published), alias) if point else store.models.rollback(published.name, alias)
-            )
+        if point:
+            st.query_params["model"] = str(store.models.set_alias(str(published), alias))
+            st.rerun()
+        if back:
+            target = once(("undo", published.name, alias), partial(store.models.rollback, published.name, alias))
             st.query_params["model"] = str(target)
             st.rerun()
     if moves := store.models.alias_history(published.name):

@@ -15,18 +15,25 @@ Records = Sequence[Mapping[str, object]]
 HEIGHT = 280
 FITNESS_KEY = "Solid lines are the best in a generation, and dashed ones its mean."
 LEGEND = {"orient": "top", "title": None}
+LOGARITHMIC = {
+    "title": "Fitness (log scale)",
+    "scale": {"type": "log", "nice": False, "padding": 8},
+    "axis": {"values": [digit * 10**power for power in range(-3, 5) for digit in (1, 2, 5)], "format": "~g"},
+}
 
 
-def fitness(points: Iterable[tuple[str, int, float, float]]) -> None:
+def fitness(points: Sequence[tuple[str, int, float, float]]) -> None:
     """Each point is a series' name, a generation, and the best and the mean fitness in it."""
     records = [
         {"Series": series, "Generation": generation + 1, "Kind": kind, "Fitness": value}
-        for series, generation, *values in points
-        for kind, value in zip(("best", "mean"), values, strict=True)
+        for series, generation, best, mean in points
+        for kind, value in (("best", best), ("mean", mean))
     ]
+    values = [value for *_, best, mean in points for value in (best, mean)]
+    wide = max(values, default=0) > 5 * min(values, default=0) > 0  # An easy attack would flatten a hard one's line.
     encoding = {
         "x": _number("Generation", axis={"tickMinStep": 1, "format": "d"}, scale={"zero": False, "nice": False}),
-        "y": _number("Fitness", scale={"zero": False}),
+        "y": _number("Fitness", **LOGARITHMIC) if wide else _number("Fitness", scale={"zero": False}),
         "color": _name("Series", legend=LEGEND),
         "strokeDash": _name("Kind", legend=None),
     }

@@ -50,6 +50,13 @@ def notice(words: object, tone: text.Tone = "info") -> None:
     html('<p class="notice {}" role="{}">{}</p>', tone, "alert" if tone == "bad" else "status", words)
 
 
+def progress_bar(share: float, words: object) -> None:
+    """The bar's own label is Markdown, and these words may quote a worker's error."""
+    with st.container(gap="xsmall"):
+        html("<p>{}</p>", words)
+        st.progress(min(share, 1.0))
+
+
 def tiles(*figures: tuple[str, object, object]) -> None:
     """Headline figures, each with a label above it and a remark below."""
     tile = Markup('<div class="tile"><span>{}</span><b>{}</b><small>{}</small></div>')
@@ -91,7 +98,8 @@ def working() -> Iterator[Watcher]:
         nonlocal drawn
         if time.monotonic() > drawn + REFRESH_SECONDS:
             drawn = time.monotonic()
-            place.progress(share, f"{label} ({note})" if note else label)
+            with place.container():
+                progress_bar(share, f"{label} ({note})" if note else label)
 
     def progress(stage: str, done: int, total: int) -> None:
         nonlocal label, share

@@ -8,8 +8,10 @@ import streamlit as st
 from sipts.detector.members import Member
 from sipts.detector.model import Sipts
 from sipts.detector.records import Figures, Report
+from sipts.errors import SiptsError
 from sipts_dashboard.ui import routes, text
 from sipts_dashboard.ui.layout import notice, problems, section, tiles
+from sipts_dashboard.ui.presses import once
 from sipts_dashboard.ui.tables import Column, table
 from sipts_store import Store
 from sipts_store.models import check_name
@@ -60,7 +62,7 @@ def headline(model: Sipts, report: Report, part: str) -> None:
         (
             f"Worst set's {part} recall",
             text.percent(report.worst_set_recall),
-            f"of {text.plural(len(model.sets), 'set')} drawn from",
+            f"the lowest of {text.plural(len(model.sets), 'set')}",
         ),
         ("Pool", text.plural(len(model.members), "member"), f"{len(model.sets[0])} in each set"),
     )
@@ -106,8 +108,11 @@ def publish_form(store: Store, model: Sipts, finished: Callable[[], Sipts]) -> N
         asked = st.form_submit_button("Publish", type="primary", disabled=not useful(model))
     if asked:
         with problems():
-            check_name(name.strip())
-            routes.PUBLISHED.go(model=str(store.models.publish(name.strip(), finished())))
+            if not (name := name.strip()):
+                raise SiptsError("Give it a name first.")
+            check_name(name)
+            published = once(("publish", name), lambda: store.models.publish(name, finished()))
+            routes.PUBLISHED.go(model=str(published))
 
 
 def _share(report: Report, named: str, attack: str) -> float:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -18,7 +19,8 @@ Fetch = Callable[[int, int], Iterable[Row]]
 
 PAGE_ROWS = 20
 EVERY_ROW = 2**31 - 1
-FORMULA_STARTS = ("=", "+", "-", "@")
+FORMULA_START = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
+"""Where the comma is the decimal mark, a spreadsheet starts cells at semicolons. Some take full-width signs too."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def as_csv(columns: Sequence[Column[Row]], rows: Iterable[Row]) -> bytes:
 
 def _inert(value: object) -> object:
     """A spreadsheet would run text that starts as a formula does."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS) else value
+    return FORMULA_START.sub("'", value) if isinstance(value, str) else value
 
 
 def _draw(name: str, columns: Sequence[Column[Row]], rows: Sequence[Row]) -> None:

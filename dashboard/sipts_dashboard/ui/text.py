@@ -4,9 +4,11 @@ A user's text never goes into Markdown, which most of Streamlit's labels are. `M
 """
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Literal
+from zoneinfo import ZoneInfo
 
+import streamlit as st
 from markupsafe import Markup, escape
 
 from sipts.metrics import Interval
@@ -43,7 +45,8 @@ def heat(value: float, label: str) -> Markup:
 
 
 def percent(share: float) -> str:
-    return f"{share:.1%}"
+    """A second decimal where one would pass a rate off as none or all."""
+    return f"{share:.{2 if 0.00005 <= min(share, 1 - share) < 0.001 else 1}%}"
 
 
 def figure(value: float) -> str:
@@ -63,7 +66,7 @@ def setting(value: object) -> str | None:
 
 
 def interval(bounds: Interval) -> str:
-    return f"{bounds[0] * 100:.1f}–{bounds[1]:.1%}"
+    return f"{percent(bounds[0]).removesuffix('%')}–{percent(bounds[1])}"
 
 
 def moment(seconds: float) -> datetime:
@@ -71,7 +74,16 @@ def moment(seconds: float) -> datetime:
 
 
 def when(time: datetime) -> Markup:
+    """In the browser's time zone, as the charts are."""
+    time = time.astimezone(_zone(st.context.timezone, st.context.timezone_offset))
     return Markup('<time title="{}">{:%Y-%m-%d %H:%M}</time>').format(str(time), time)
+
+
+def _zone(name: str | None, minutes_behind: int | None) -> tzinfo | None:
+    try:
+        return ZoneInfo(name or "")
+    except (KeyError, ValueError, OSError):  # Browsers use some old names that not every system knows.
+        return None if minutes_behind is None else timezone(timedelta(minutes=-minutes_behind))
 
 
 def duration(seconds: float) -> str:
