@@ -37,6 +37,6 @@ $(BIN)/pip:
 $(LOWEST)/installed: .venv/installed-dev
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(BIN)/uv pip compile pyproject.toml --quiet --python $(LOWEST)/bin/python --extra attacks --extra sklearn \
-		--no-deps --resolution lowest-direct --output-file $(LOWEST)/bounds.txt
+		--no-deps --only-binary :all: --resolution lowest-direct --output-file $(LOWEST)/bounds.txt
 	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt --editable ".[dev]"
 	touch $@

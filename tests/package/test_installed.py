@@ -22,7 +22,8 @@ def program(root, wheel, tmp_path_factory):
     venv, uv = tmp_path_factory.mktemp("venv"), [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
     # Only what uv is asked for by name counts as direct, so the dependencies are named beside the wheel.
-    lowest = "--resolution", "lowest-direct", "--requirements", root / "pyproject.toml"
+    # A newer Python gets the oldest releases that were built for it.
+    lowest = "--resolution", "lowest-direct", "--only-binary", ":all:", "--requirements", root / "pyproject.toml"
     subprocess.run([*uv, "pip", "install", "--python", venv, *lowest, wheel], check=True)
     return venv / "bin" / "sipts"
 
