@@ -35,9 +35,10 @@ def _high(_: Any, a: Any, b: Any) -> Any:
     """The upper half of an unsigned 16-bit product, a·b / 65536."""
 
     def build(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        wide = ir.IntType(32)
-        product = builder.mul(*(builder.zext(value, wide) for value in arguments))
-        return builder.trunc(builder.lshr(product, wide(16)), ir.IntType(16))
+        # Written as a wide product and a shift, LLVM would keep a chain of these in 32-bit lanes.
+        lane, scale = ir.IntType(16), ir.IntType(32)(16)
+        kind = ir.FunctionType(lane, [lane, lane, scale.type])
+        return builder.call(builder.module.declare_intrinsic("llvm.umul.fix", [lane], kind), [*arguments, scale])
 
     return types.uint16(types.uint16, types.uint16), build
 

@@ -52,6 +52,8 @@ def _sum_at(views: tuple[Flat, ...], i: int) -> Any:
 
 RADIUS = 4
 ONE = 1024  # the centre pixel's weight
+VERTEX = 52500  # of the parabola that best fits exp(−x / 40000), in 65536ths
+LOWEST = 65535 - VERTEX**2 // 65536
 HALF_DISC = np.array(
     [
         (dy, dx, 250 * (dy * dy + dx * dx))  # a distance in space, as the squared difference that weighs the same
@@ -71,12 +73,11 @@ def bilateral_smoothing(images: Planes) -> Planes:
 
 
 @kernel
-def _eighth_root(difference: Any, distance: Any) -> Any:
-    """exp(−(difference² + distance) / 40000) in 65536ths, from a parabola."""
-    capped = min(np.uint16(dot16((difference,), (difference,))), np.uint16(44000))
-    square = np.uint16(dot16((1, 1), (capped, distance)))
-    curve = high(square, square)
-    return dot16((-1, -1, -1, -1, 1, 1), (1, square, square >> 1, square >> 3, curve, curve >> 3))
+def _weight(difference: Any, reach: Any) -> Any:
+    """ONE · exp(−(difference² + distance) / 5000), where `reach` is VERTEX − distance: a parabola to the eighth."""
+    square = np.uint16(dot16((difference,), (difference,)))
+    root = dot16((1, 1), (_squared(max(reach, square) - square), LOWEST))
+    return np.uint16(_squared(_squared(_squared(root))) >> 6)
 
 
 @kernel
@@ -93,15 +94,13 @@ def _bilateral(frame: Flat, stride: int, out: Flat, _: None) -> None:
     pull, weight = np.empty(size + first + 64, np.int16), np.empty(size + first + 64, np.uint16)
     for tap in range(len(HALF_DISC)):
         dy, dx, distance = HALF_DISC[tap]
-        step = dy * stride + dx
+        step, reach = dy * stride + dx, np.uint16(VERTEX - distance)
         here, there = frame[first - step :], frame[first:]
         pairs = -(-(size + step) // 64) * 64
-        for i in range(pairs):  # Two loops, because LLVM widens the lanes of three squarings in a row.
-            pull[i] = difference = dot16((1, -1), (there[i], here[i]))
-            weight[i] = _squared(_eighth_root(difference, distance))
         for i in range(pairs):
-            weight[i] = w = np.uint16(_squared(_squared(weight[i])) >> 6)
-            pull[i] = dot16((pull[i],), (w,)) >> 6
+            difference = dot16((1, -1), (there[i], here[i]))
+            weight[i] = w = _weight(difference, reach)
+            pull[i] = dot16((difference,), (w,)) >> 6
         pull_ahead, weight_ahead = pull[step:], weight[step:]
         for i in range(size):
             pulls[i] += pull_ahead[i] - pull[i]
