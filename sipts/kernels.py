@@ -12,6 +12,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from sipts.lanes import copy_bytes
+
 Planes = NDArray[np.uint8]
 """Images as N×C×H×W, C-contiguous, with one channel or three (RGB)."""
 
@@ -81,17 +83,10 @@ def _mirrored(size: int, radius: int) -> Flat:
 
 
 @kernel
-def _copy(source: Flat, start: Any, target: Flat, at: int, count: int) -> None:
-    """Unsigned indices spare Numba's check for negative ones, which would keep the loop scalar."""
-    for i in range(count):
-        target[np.uint64(at + i)] = source[np.uint64(start + i)]
-
-
-@kernel
 def _frame(plane: Flat, rows: Flat, columns: Flat, radius: int, frame: Flat) -> None:
     stride, width = len(columns), len(columns) - 2 * radius
     for y in range(len(rows)):
-        _copy(plane, np.int64(rows[y]) * width, frame, y * stride + radius, width)
+        copy_bytes(plane, np.int64(rows[y]) * width, frame, y * stride + radius, width)
     for edge in range(2 * radius):
         x = edge if edge < radius else edge + width
         for y in range(len(rows)):
@@ -124,5 +119,5 @@ def over_planes(images: Planes, radius: int, body: Callable[..., None], argument
             _frame(plane, rows[top : top + count + 2 * radius], columns, radius, frame)
             body(frame, stride, strip[: -(-count * stride // 128) * 128], argument)  # whole vectors: no scalar tail
             for y in range(count):
-                _copy(strip, y * stride, result, (top + y) * width, width)
+                copy_bytes(strip, y * stride, result, (top + y) * width, width)
     return out.reshape(images.shape)

@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 
@@ -44,3 +45,19 @@ def _high(_: Any, a: Any, b: Any) -> Any:
 
 
 high: Any = intrinsic(_high)
+
+
+def _copy_bytes(_: Any, source: Any, start: Any, target: Any, at: Any, count: Any) -> Any:
+    """`target[at : at + count] = source[start : start + count]`, unchecked. A loop's set-up outlasts a short row."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        read, written = (
+            builder.gep(context.make_array(signature.args[i])(context, builder, arguments[i]).data, [arguments[i + 1]])
+            for i in (0, 2)
+        )
+        cgutils.raw_memcpy(builder, written, read, arguments[4], 1)
+
+    return types.void(source, types.intp, target, types.intp, types.intp), build
+
+
+copy_bytes: Any = intrinsic(_copy_bytes)

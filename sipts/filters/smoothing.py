@@ -39,15 +39,18 @@ def _adapt(frame: Flat, stride: int, out: Flat, _: None) -> None:
         gx, gy = f32(e[i]) - f32(w[i]), f32(s[i]) - f32(n[i])
         weight = _exp2(min(gx * gx + gy * gy, f32(4000)) * f32(-math.log2(math.e) / 72)) + f32(1e-12)
         weights[i], weighted[i] = weight, weight * f32(c[i])
-    above, below = window(weighted, stride), window(weights, stride)
+    above, below = _sum_down(weighted, stride), _sum_down(weights, stride)
     for i in range(len(out)):
-        out[i] = np.int32(_sum_at(above, i) / _sum_at(below, i) + f32(0.5))
+        total, weight = above[i] + above[i + 1] + above[i + 2], below[i] + below[i + 1] + below[i + 2]
+        out[i] = np.int32(total / weight + f32(0.5))
 
 
 @kernel
-def _sum_at(views: tuple[Flat, ...], i: int) -> Any:
-    nw, n, ne, w, c, e, sw, s, se = views
-    return (nw[i] + n[i] + ne[i]) + (w[i] + c[i] + e[i]) + (sw[i] + s[i] + se[i])
+def _sum_down(values: Flat, stride: int) -> Flat:
+    out, middle, bottom = np.empty(len(values) - 2 * stride, f32), values[stride:], values[2 * stride :]
+    for i in range(len(out)):
+        out[i] = values[i] + middle[i] + bottom[i]
+    return out
 
 
 RADIUS = 4
