@@ -1,9 +1,8 @@
-"""Time `sipts serve` against its own empty endpoint, then hold it at saturation while its alias moves. Needs wrk.
+"""Hold `sipts serve` at saturation while its alias moves. `benchmarks.speed` takes its request rate from here.
 
-usage: python -m benchmarks.service SHARED [--rate-seconds 5] [--soak-seconds 60]
+usage: python -m benchmarks.service SHARED
 """
 
-import argparse
 import json
 import os
 import re
@@ -26,10 +25,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import sipts
 from benchmarks import corpus
+from benchmarks.tables import table
 from sipts_store import Store, open_store
 
 CONNECTIONS = 64
-ROUNDS = 3
+ROUNDS, RATE_SECONDS, SOAK_SECONDS = 3, 4, 60
 FLAGGED_EVERY = 10
 FLAT_MEMORY = 1.1
 
@@ -88,12 +88,33 @@ def finish(wrk: subprocess.Popen[str]) -> Load:
 
 
 @contextmanager
+def served(model: str | Path, home: Path) -> Iterator[tuple[str, psutil.Process]]:
+    """`sipts serve` and its address."""
+    log, env = home / "service.log", {"SIPTS_HOME": str(home), "SIPTS_DATABASE_URL": "", "SIPTS_TOKEN": ""}
+    command = [sys.executable, "-m", "sipts_cli", "serve", str(model), "--port", "0"]
+    with log.open("w") as stream:
+        server = subprocess.Popen(command, env=os.environ | env, stderr=stream)
+    try:
+        while not (url := re.search(r"Serving .* (http://\S+)", log.read_text())):
+            if server.poll() is not None:
+                sys.exit(log.read_text())
+            time.sleep(0.1)
+        httpx.get(f"{url[1]}/healthz", trust_env=False, timeout=30).raise_for_status()
+        yield url[1], psutil.Process(server.pid)
+    finally:
+        server.terminate()
+        server.wait()
+
+
+@contextmanager
 def serving(shared: Path, data: str) -> Iterator[Service]:
     """A service of its own, on the first of two published versions, and unseen images of which a tenth are attacked."""
+    if not shutil.which("wrk"):
+        sys.exit("This benchmark needs wrk, since a Python client cannot saturate the service.")
     clean, attacked = (corpus.read(shared, data, name) for name in ("clean", "fgsm"))
     with tempfile.TemporaryDirectory() as folder, open_store(f"sqlite:///{folder}/sipts.db") as store:
         for seed in 0, 1:
-            found = sipts.search(clean.train(0), {"fgsm": attacked.train(0)}, population=6, generations=2, seed=seed)
+            found = sipts.search(clean.train(0), {"fgsm": attacked.train(0)}, seed=seed)
             store.models.publish(data, found.model)
         store.models.set_alias(f"{data}:1", "live")
         pixels = clean.test(0)[:200]
@@ -101,35 +122,28 @@ def serving(shared: Path, data: str) -> Iterator[Service]:
         images = [Path(folder, f"{n}.png") for n in range(len(pixels))]
         for path, image in zip(images, pixels, strict=True):
             cv2.imwrite(str(path), np.ascontiguousarray(image[..., ::-1]))
-        script, log = Path(folder, "load.lua"), Path(folder, "service.log")
+        script = Path(folder, "load.lua")
         script.write_text(WRK_SCRIPT)
-        env = os.environ | {"SIPTS_HOME": folder, "SIPTS_DATABASE_URL": "", "SIPTS_TOKEN": ""}
-        command = [sys.executable, "-m", "sipts_cli", "serve", f"{data}@live", "--port", "0"]
-        with log.open("w") as stream:
-            server = subprocess.Popen(command, env=env, stderr=stream)
-        try:
-            while not (url := re.search(r"Serving .* (http://\S+)", log.read_text())):
-                if server.poll() is not None:
-                    sys.exit(log.read_text())
-                time.sleep(0.1)
-            httpx.get(f"{url[1]}/healthz", trust_env=False, timeout=30).raise_for_status()
-            yield Service(url[1], psutil.Process(server.pid), store, script, images)
-        finally:
-            server.terminate()
-            server.wait()
+        with served(f"{data}@live", Path(folder)) as (url, process):
+            yield Service(url, process, store, script, images)
 
 
-def compare_rates(service: Service, data: str, seconds: int) -> None:
-    """The two take turns, so that a busy spell on the machine hits both."""
-    routes = {"/healthz": [], "/v1/detect": service.images}
-    rounds = [
-        [finish(service.start_load(route, seconds, sent)) for route, sent in routes.items()] for _ in range(ROUNDS)
-    ]
-    empty, detect = (
-        statistics.median(load.requests / load.seconds for load in loads) for loads in zip(*rounds, strict=True)
-    )
-    failed = sum(load.failed for loads in rounds for load in loads)
-    print(f"{data}: empty {empty:,.0f}/s, detect {detect:,.0f}/s, ratio {detect / empty:.2f}, {failed} failed")
+def http(shared: Path) -> None:
+    """The two routes take turns, so that a busy spell on the machine hits both."""
+    rows = []
+    for data in ("mnist", "cifar10"):
+        with serving(shared, data) as service:
+            routes = {"/healthz": [], "/v1/detect": service.images}
+            rounds = [
+                [finish(service.start_load(route, RATE_SECONDS, sent)) for route, sent in routes.items()]
+                for _ in range(ROUNDS)
+            ]
+        empty, detect = (
+            statistics.median(load.requests / load.seconds for load in loads) for loads in zip(*rounds, strict=True)
+        )
+        failed = sum(load.failed for loads in rounds for load in loads)
+        rows.append([data, f"{empty:,.0f}", f"{detect:,.0f}", f"{detect / empty:.2f}", failed])
+    table(["requests a second", "GET /healthz", "POST /v1/detect", "ratio", "failed"], rows)
 
 
 def soak(service: Service, data: str, seconds: int) -> bool:
@@ -150,22 +164,7 @@ def soak(service: Service, data: str, seconds: int) -> bool:
     return followed and not load.failed and quarters[-1] <= quarters[0] * FLAT_MEMORY
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("shared", type=Path)
-    parser.add_argument("--rate-seconds", type=int, default=5, help="for each round; 0 skips the comparison")
-    parser.add_argument("--soak-seconds", type=int, default=60, help="0 skips the run at saturation")
-    options = parser.parse_args()
-    if not shutil.which("wrk"):
-        sys.exit("This benchmark needs wrk, since a Python client cannot saturate the service.")
-    for data in ("mnist", "cifar10") if options.rate_seconds else ():
-        with serving(options.shared, data) as service:
-            compare_rates(service, data, options.rate_seconds)
-    if options.soak_seconds:
-        with serving(options.shared, "cifar10") as service:
-            if not soak(service, "cifar10", options.soak_seconds):
-                sys.exit("A request failed, the alias was not followed, or memory grew.")
-
-
 if __name__ == "__main__":
-    main()
+    with serving(Path(sys.argv[1]), "cifar10") as running:
+        if not soak(running, "cifar10", SOAK_SECONDS):
+            sys.exit("A request failed, the alias was not followed, or memory grew.")

@@ -1,6 +1,6 @@
 """Speed through the library and the command line, each against its rival in the same run.
 
-usage: python -m benchmarks.speed SHARED [PART...]    parts: paper default scoring files start kernels
+usage: python -m benchmarks.speed SHARED [PART...]    parts: paper default scoring files http start shapes kernels
 """
 
 import functools
@@ -10,26 +10,26 @@ import random
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 import sipts
-from benchmarks import corpus
+from benchmarks import corpus, folders
+from benchmarks.service import http
+from benchmarks.shapes import shapes
 from benchmarks.tables import table
 from benchmarks.timing import Run, best_of, command, python
 from sipts.filters import all_filters
 from sipts.filters.colour import luminance
 from sipts.filters.linear import predict
 from sipts.genetic.breeders import PAPER_FILTERS
+from sipts.images.read import read
 from sipts.kernels import to_planes
 from sipts.methods.histograms import whole_block
 from sipts.methods.texture import texture
 from sipts.threads import cores
-from sipts_orchestrator.datasets import import_dataset
-from sipts_store import open_store
 
 
 def _zip(shared: Path, data: str, name: str) -> Path:
@@ -133,31 +133,6 @@ def scoring(shared: Path) -> None:
     table(["data", "attacks", "stego_cnn, images/s", "sipts", "ratio", "stego_cnn, one image", "sipts", "ratio"], rows)
 
 
-def _write_folder(folder: Path, images: np.ndarray, count: int) -> list[Path]:
-    """Distinct images, made from the corpus by shifts and flips."""
-    folder.mkdir()
-    paths = [folder / f"{n}.png" for n in range(count)]
-    for n, path in enumerate(paths):
-        turn, image = divmod(n, len(images))
-        shifted = np.roll(images[image], (turn // 2 % 8, turn // 16), (0, 1))
-        cv2.imwrite(str(path), shifted[:, :: (-1) ** turn, ::-1])
-    return paths
-
-
-def _decode(paths: list[Path]) -> None:
-    def some(part: list[Path]) -> None:
-        for path in part:
-            cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
-
-    with ThreadPoolExecutor(cores()) as pool:
-        list(pool.map(some, (paths[n :: cores()] for n in range(cores()))))
-
-
-def _import(folder: Path) -> None:
-    with tempfile.TemporaryDirectory() as home, open_store(f"sqlite:///{home}/sipts.db") as store:
-        import_dataset(store, folder)
-
-
 def files(shared: Path) -> None:
     """Folders of PNG files. Start-up, the time that `detect` takes on one of them, is taken off."""
     speeds, scaling = [], []
@@ -165,18 +140,24 @@ def files(shared: Path) -> None:
         saved = Path(scratch, "model.sipts")
         for data, attack, count in [("cifar10", "cw", 10_000), ("cifar10", "cw", 100_000), ("imagenet", "bim", 2000)]:
             folder = Path(scratch, f"{data}-{count}")
-            paths = _write_folder(folder, corpus.read(shared, data, "clean").pixels, count)
+            paths = folders.write(folder, corpus.read(shared, data, "clean").pixels, count)
             _model(shared, data, attack).save(saved)
-            decoding = best_of(1, functools.partial(_decode, paths))
+            decoding = best_of(1, functools.partial(folders.decode, paths))
             start_up = min(command("detect", saved, paths[0]).seconds for _ in range(3))
             detected = command("detect", saved, folder, "--json")
-            times = detected.seconds - start_up, best_of(1, functools.partial(_import, folder))
-            speeds.append([f"{count:,} of {data}", f"{decoding:.1f} s", *(f"{t / decoding:.2f}×" for t in times)])
+            batches = list(read(folder))
+            judging = best_of(1, functools.partial(_model(shared, data, attack).score, batches))
+            importing = best_of(1, functools.partial(folders.store, folder))
+            ratios = (detected.seconds - start_up) / max(decoding, judging), importing / decoding
+            alone = f"{decoding:.2f} s", f"{judging:.2f} s"
+            speeds.append([f"{count:,} of {data}", *alone, *(f"{ratio:.2f}×" for ratio in ratios)])
             if data == "cifar10":
                 options = f"--attack=cw={_zip(shared, data, attack)}", "--generations=3", "--json"
                 runs = command("datasets", "add", folder), command("search", "--clean", folder, *options), detected
                 scaling.append([f"{count:,}", *(f"{run.seconds:.1f} s, {run.megabytes:.0f} MB" for run in runs)])
-    table(["files", "decoding alone", "detect", "import"], speeds)
+    table(
+        ["files", "decoding alone", "scoring alone", "detect, to the longer", "import, to decoding"], speeds
+    )
     table(["clean images", "datasets add", "search, 3 generations", "detect"], scaling)
 
 
@@ -184,7 +165,7 @@ def start(shared: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         saved, rival = Path(scratch, "model.sipts"), Path(scratch, "rival.py")
         _model(shared, "cifar10", "cw").save(saved)
-        (image,) = _write_folder(Path(scratch, "one"), corpus.read(shared, "cifar10", "clean").pixels, 1)
+        (image,) = folders.write(Path(scratch, "one"), corpus.read(shared, "cifar10", "clean").pixels, 1)
         rival.write_text("import numba, cv2\n@numba.njit(cache=True)\ndef kernel(x):\n    return x + 1\nkernel(1)\n")
         runs = [(python(rival), command("detect", saved, image), command("--help")) for _ in range(7)]
     floor, ours, helped = (min(run.seconds for run in column) for column in zip(*runs, strict=True))
@@ -213,6 +194,6 @@ def kernels(shared: Path) -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (paper, default, scoring, files, start, kernels)}
+    PARTS = {part.__name__: part for part in (paper, default, scoring, files, http, start, shapes, kernels)}
     for part in sys.argv[2:] or PARTS:
         PARTS[part](Path(sys.argv[1]))

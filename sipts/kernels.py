@@ -53,9 +53,10 @@ def to_pixels(planes: Planes) -> NDArray[np.uint8]:
 def _separate(images: Flat) -> Flat:
     out = np.empty((len(images), 3, images.shape[1] // 3), np.uint8)
     for n in range(len(images)):
-        rgb, red, green, blue = images[n], out[n, 0], out[n, 1], out[n, 2]
-        for i in range(len(red)):
-            red[i], green[i], blue[i] = rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2]
+        for c in range(3):  # One loop that wrote all three would stay scalar, lest the planes overlap.
+            values, plane = images[n, c:], out[n, c]
+            for i in range(len(plane)):
+                plane[i] = values[np.uint64(3 * i)]
     return out
 
 

@@ -1,6 +1,7 @@
 """Running work on every core. The kernels release the GIL, so threads are enough."""
 
 import itertools
+import math
 import os
 import queue
 import threading
@@ -38,6 +39,13 @@ def serial_blas() -> Iterator[None]:
             limit = _blas_users.pop()
             if not _blas_users:
                 limit.restore_original_limits()
+
+
+def even_slices(count: int, loads: float) -> list[slice]:
+    """Cut `count` items that make so many full loads. Several loads are shared so that every core gets as much."""
+    threads = min(cores(), math.ceil(loads)) if loads > 1 else 1
+    slices = min(math.ceil(loads / threads) * threads, count)
+    return [slice(count * n // slices, count * (n + 1) // slices) for n in range(slices)]
 
 
 def in_parallel(function: Callable[[T], None], items: Sequence[T], worthwhile: bool = True) -> None:

@@ -78,7 +78,7 @@ def judge(model: Sipts, uploads: Sequence[Upload]) -> list[Verdict]:
 def warm(model: Sipts) -> None:
     """Compile or load every kernel that a request could need, whichever set it draws and whatever its verdict."""
     for pixels in _samples(model):
-        model.judge.logits(pixels)
+        model.judge.opinions(pixels)
         model.detect(Batch(pixels, [""] * len(pixels)))
 
 

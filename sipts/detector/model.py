@@ -73,7 +73,7 @@ class Sipts(Frozen):
         for item in self._judged(images):
             if isinstance(item, Unreadable):
                 raise SiptsError(f"{item.source}: {item.error}")
-            scores.append(item.scores)
+            scores.append(item.results["score"])
         return np.concatenate(scores)
 
     def predict(self, images: Source) -> NDArray[np.bool_]:
@@ -91,8 +91,7 @@ class Sipts(Frozen):
             if isinstance(item, Unreadable):
                 yield Verdict(item.source, None, error=item.error)
                 continue
-            rows = zip(item.sources, item.scores.tolist(), item.draws.tolist(), item.attacks.tolist(), strict=True)
-            for source, score, draw, named in rows:
+            for source, (score, draw, named) in zip(item.sources, item.results.tolist(), strict=True):
                 attack = self.attacks[named] if score > self.threshold else None
                 members = self.judge.set_names[draw]
                 yield Verdict(source, attack is not None, score, attack, family[attack] if attack else (), members)
@@ -113,7 +112,7 @@ class Sipts(Frozen):
         return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | fields)
 
     def _judged(self, images: Source) -> Iterator[Judged | Unreadable]:
-        return self.judge.stream(read(images, channels=self.channels))
+        return self.judge(read(images, channels=self.channels))
 
     @model_validator(mode="after")
     def _check(self) -> Self:

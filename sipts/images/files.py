@@ -30,6 +30,7 @@ READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarE
 Skipped = Callable[[str], None]
 
 _WANTED = (*IMAGE_SUFFIXES, ORIGINALS)
+_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _NUMBER = re.compile(r"[0-9]+")
 _DIGEST = re.compile(f"[0-9a-f]{{{2 * DIGEST_BYTES}}}")
 _HIDDEN = re.compile(r"(^|/)(\.(?!\.?/)|__MACOSX(/|$))")
@@ -115,13 +116,18 @@ def _walk(folder: str, originals: dict[str, str], above: frozenset[str], skipped
         elif is_folder:
             yield from _walk(path, originals, above | {real}, skipped)
         else:
-            yield _read_file(path, originals.get(path.replace(os.sep, "/"), ""))
+            yield _read_file(path, originals.get(path.replace(os.sep, "/"), "") if originals else "")
 
 
 def _read_file(path: str, original: str = "") -> File:
+    """In four system calls, where a file object makes eight, since each hands the GIL to a decoding thread."""
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123  # A Path costs half as much as a small decode.
-            return _fetch(path, os.fstat(file.fileno()).st_size, file.readall, original)
+        descriptor = os.open(path, _READ_BYTES)
+        try:
+            size = os.fstat(descriptor).st_size
+            return _fetch(path, size, partial(os.read, descriptor, size), original)
+        finally:
+            os.close(descriptor)
     except OSError as error:
         return File(_printable(path), error=describe(error))
 

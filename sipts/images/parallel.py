@@ -1,8 +1,7 @@
 """Decoding a stream of files on all cores, in order and in bounded memory."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 
 from sipts.errors import SiptsError
@@ -15,26 +14,29 @@ Decoded = tuple[File, Pixels | str]
 """A file with its pixels, or with the reason why it has none."""
 
 # A thread takes many small files at once, since handing it a task costs more than decoding one.
-CHUNK_FILES = 256
-CHUNK_BYTES = 1 << 19
+CHUNK_FILES = 512
+CHUNK_BYTES = 1 << 20
 MAX_THREADS = 16
 
 
 def decode_all(files: Iterable[File]) -> Iterator[Decoded]:
-    chunks = _chunks(files)
+    """Threads decode one round of chunks while the caller works on the last.
+
+    They rest while the next round is read, since its system calls would pass the GIL round for longer than they take.
+    """
+    chunks, threads = _chunks(files), min(cores(), MAX_THREADS)
     first = list(islice(chunks, 2))
     if len(first) < 2:
         yield from map(_decode, chain(*first))
         return
-    threads = min(cores(), MAX_THREADS)
-    pending: deque[Future[Iterator[Decoded]]] = deque()
+    chunks = chain(first, chunks)
+    decoded: list[Iterator[Decoded]] = []
     with ThreadPoolExecutor(threads, "sipts-decode") as pool:
-        for chunk in chain(first, chunks):
-            pending.append(pool.submit(_decode_ahead, chunk))
-            if len(pending) > threads + 1:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
+        while round := list(islice(chunks, threads)):
+            decoding = pool.map(_decode_ahead, round)
+            yield from chain(*decoded)
+            decoded = list(decoding)
+    yield from chain(*decoded)
 
 
 def _chunks(files: Iterable[File]) -> Iterator[list[File]]:
@@ -58,7 +60,7 @@ def _decode_ahead(chunk: list[File]) -> Iterator[Decoded]:
     for file, image in rest:
         done.append((file, image))
         size += 0 if isinstance(image, str) else image.size
-        if size > 4 * BATCH_BYTES:
+        if size > 8 * BATCH_BYTES:
             break
     return chain(done, rest)
 

@@ -14,7 +14,7 @@ from sipts_store.errors import NotFound, Outage
 from sipts_store.tables import blobs, holds, owners
 
 LOCK = "blobs"
-BATCH_BYTES, BATCH_BLOBS = 16 << 20, 1000
+BATCH_BYTES, BATCH_BLOBS = 4 << 20, 1000
 DRAFT_SECONDS = 6 * 3600
 """How long a draft may go without a write before its process is taken for dead."""
 

@@ -22,9 +22,18 @@ def test_a_score_depends_on_neither_batch_nor_order(chosen):
     assert np.array_equal(model.score(images[chosen]), model.score(images)[chosen])
 
 
+def test_mixed_sizes_are_judged_as_if_alone_and_in_order(model):
+    sides = np.random.default_rng(0).choice([18, 20, 23, 90], 600)
+    images = [photos(1, seed, height=side)[0] for seed, side in enumerate(sides.tolist())]
+    verdicts = model.detect(images)
+    assert [verdict.source for verdict in verdicts] == [f"[{n}]" for n in range(len(images))]
+    assert [verdict.score for verdict in verdicts] == [model.detect(image)[0].score for image in images]
+    assert [verdict.score is None for verdict in verdicts] == (sides == 90).tolist()
+
+
 def test_a_verdict_is_that_of_the_drawn_set(model):
     images = photos(40, 5)
-    every_set = fuse(model.judge.logits(images), model.judge.votes, model.judge.sets)
+    every_set = model.judge.set_scores(images)
     for n, verdict in enumerate(model.detect(images)):
         assert verdict.score == every_set[model.judge.set_names.index(verdict.members), n]
         assert verdict.adversarial == (verdict.score > model.threshold)

@@ -6,7 +6,6 @@ import torch
 
 import sipts
 from sipts import demo
-from sipts.detector.members import fuse
 from sipts.images.read import read
 from sipts.kernels import to_pixels, to_planes
 from sipts.redteam.bpda import as_planes, convolve, fit_kernels
@@ -20,7 +19,7 @@ def noisy(pixels):
 
 
 def real_scores(model, planes):
-    return fuse(model.judge.logits(to_pixels(planes)), model.judge.votes, model.judge.sets)
+    return model.judge.set_scores(to_pixels(planes))
 
 
 @pytest.fixture(
