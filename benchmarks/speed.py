@@ -155,9 +155,7 @@ def files(shared: Path) -> None:
                 options = f"--attack=cw={_zip(shared, data, attack)}", "--generations=3", "--json"
                 runs = command("datasets", "add", folder), command("search", "--clean", folder, *options), detected
                 scaling.append([f"{count:,}", *(f"{run.seconds:.1f} s, {run.megabytes:.0f} MB" for run in runs)])
-    table(
-        ["files", "decoding alone", "scoring alone", "detect, to the longer", "import, to decoding"], speeds
-    )
+    table(["files", "decoding alone", "scoring alone", "detect, to the longer", "import, to decoding"], speeds)
     table(["clean images", "datasets add", "search, 3 generations", "detect"], scaling)
 
 

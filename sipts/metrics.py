@@ -56,3 +56,14 @@ def wilson(rate: float, count: int) -> Interval:
     slack = 1.96**2 / count
     centre, half = rate + slack / 2, math.sqrt(slack * (rate * (1 - rate) + slack / 4))
     return max((centre - half) / (1 + slack), 0.0), min((centre + half) / (1 + slack), 1.0)
+
+
+def within_budget(clean: Scores, fpr: float) -> float:
+    """The lowest threshold at which a new clean image, with a new draw, is flagged with probability at most `fpr`.
+
+    Scores come by set and image. This is conformal risk control: the new image is counted as flagged, and that worst
+    case must fit the budget. With too few images no threshold does, and the highest score is the best there is.
+    """
+    sets, images = clean.shape
+    allowed = max(int((fpr * (images + 1) - 1) * sets + 1e-9), 0)
+    return float(np.partition(clean, -1 - allowed, axis=None)[-1 - allowed])

@@ -5,32 +5,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from sipts import metrics
+from sipts.methods.calibration import SURE
 from sipts.methods.sample import PROCESSED_BUDGET
-from sipts.metrics import Scores
+from sipts.metrics import Scores, within_budget
 
 BLUR = 0.5
 """How far, in log odds, scores are smeared when looking for the best F1, so that no one image decides it."""
 
 
-def within_budget(clean: Scores, fpr: float) -> float:
-    """The lowest threshold at which a new clean image, with a new draw, is flagged with probability at most `fpr`.
-
-    This is conformal risk control: the new image is counted as flagged, and that worst case must fit the budget.
-    With too few images no threshold does, and the highest score is the best there is.
-    """
-    sets, images = clean.shape
-    allowed = max(int((fpr * (images + 1) - 1) * sets + 1e-9), 0)
-    return float(np.partition(clean, -1 - allowed, axis=None)[-1 - allowed])
-
-
 def for_budget(clean: Scores, processed: Sequence[Scores], attacks: Sequence[Scores], fpr: float) -> float:
-    """The budget's threshold, moved up into the gap if the classes separate."""
+    """The budget's threshold, moved up into the gap if the classes separate.
+
+    Attacks in disguise lie in that gap, so a tolerant SIPTS moves up no further than SURE.
+    """
     least = max(
         [within_budget(clean, fpr), *(within_budget(kind, min(PROCESSED_BUDGET * fpr, 0.5)) for kind in processed)]
     )
     lowest = min((float(scores.min()) for scores in attacks), default=least)
     below = float(clean.max(initial=least, where=clean < lowest))
-    return max(least, (below + lowest) / 2)
+    return max(least, min((below + lowest) / 2, SURE if processed else np.inf))
 
 
 def for_best_f1(clean: Scores, attacks: Sequence[Scores]) -> float:

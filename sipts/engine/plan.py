@@ -93,10 +93,10 @@ def make_plan(
     copies: list[Dataset] = []
     if settings.tolerant:
         for number, dataset in enumerate(datasets):
-            copied = _spread(sample[number], DISGUISED if number else COPIED)
-            copies.append(make_dataset(_copies(dataset, copied, channels, blobs), blobs))
-            wanted = [number == 0 or kind in DISGUISES for kind in KINDS]
-            sample.append(np.where(wanted, copied[copied != UNUSED, None], np.uint8(UNUSED)).ravel())
+            kinds, most = (DISGUISES, DISGUISED) if number else (tuple(KINDS), COPIED)
+            copied = _spread(sample[number], most)
+            copies.append(make_dataset(_copies(dataset, copied, kinds, channels, blobs), blobs))
+            sample.append(copied[copied != UNUSED].repeat(len(kinds)))
         # Fitness needs only one copy of each clean image, and the kinds take turns.
         image, kind = np.divmod(np.arange(copies[0].count), len(KINDS))
         training.append(np.where(image % len(KINDS) == kind, sample[len(datasets)], np.uint8(UNUSED)))
@@ -135,8 +135,8 @@ def _spread(parts: Parts, most: int) -> Parts:
     return out
 
 
-def _copies(dataset: Dataset, parts: Parts, channels: int, blobs: Blobs) -> Iterator[Batch]:
+def _copies(dataset: Dataset, parts: Parts, kinds: Sequence[str], channels: int, blobs: Blobs) -> Iterator[Batch]:
     scratch: dict[str, bytes] = {}
     for piece in pieces(scratch, cut([dataset], [parts], channels, None, scratch)):
-        for copies in map(processed_copies, piece.load(blobs)):
-            yield Batch(copies, [f"{kind} copy" for kind in KINDS] * (len(copies) // len(KINDS)))
+        for images in piece.load(blobs):
+            yield Batch(processed_copies(images, kinds), [f"{kind} copy" for kind in kinds] * len(images))

@@ -1,6 +1,6 @@
 """Harmless changes that ordinary software makes to images. A tolerant SIPTS is fitted to let them pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from random import Random
 
 import cv2
@@ -51,12 +51,10 @@ KINDS: dict[str, Callable[[Pixels, Random], Pixels]] = {
     "brightness": _any_brightness,
 }
 DISGUISES = ("jpeg", "resize")
-"""The kinds that can hide an attack. A change of brightness leaves its noise as it was."""
+"""The first of the kinds: those that can hide an attack. A change of brightness leaves its noise as it was."""
 
 
-def processed_copies(images: Pixels) -> Pixels:
+def processed_copies(images: Pixels, kinds: Sequence[str] = tuple(KINDS)) -> Pixels:
     """For each of N×H×W×C images in turn, a copy of each kind. Strengths are drawn from the image's content."""
     generators = map(Random, digests(images))
-    return np.array(
-        [change(image, rng) for image, rng in zip(images, generators, strict=True) for change in KINDS.values()]
-    )
+    return np.array([KINDS[kind](image, rng) for image, rng in zip(images, generators, strict=True) for kind in kinds])

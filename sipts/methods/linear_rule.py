@@ -8,20 +8,25 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from sipts.frozen import Frozen
+from sipts.images.processing import DISGUISES
 from sipts.images.split import FOLDS
 from sipts.kernels import Flat, kernel
 from sipts.methods import moments, texture
-from sipts.methods.calibration import log_odds
+from sipts.methods.calibration import SURE, log_odds
 from sipts.methods.moments import Distribution, Floats
 from sipts.methods.sample import Mask, Sample
-from sipts.metrics import Scores
+from sipts.metrics import Scores, within_budget
+from sipts.settings import Settings
 
 ONE = 2**26
 """A weight of 1 in fixed point."""
 
-RARITY, DISGUISE = 1, 3
-"""How much less likely, in log odds, a harmless image and an attacked one are to be processed than not to be.
-Taking disguises as likelier spends the false-positive budget on them, and catches hardly any more."""
+RARITY = 1
+"""How much less likely, in log odds, a harmless image is to be processed than not to be."""
+
+DISGUISE = {"jpeg": 0.8, "resize": 3}
+"""The same for an attacked one. Resizing hides little, and taking it as likelier would only spend the budget.
+With no budget to keep them in check, all disguises are taken to be as unlikely as the least likely."""
 
 STRANGE, ALARM = 0.3, 6
 """How far, in standard deviations on average, features may rise beyond those of every harmless image before that
@@ -82,13 +87,15 @@ def _score(features: Flat, weights: Flat, ceiling: Flat) -> Flat:
     return out
 
 
-def fit(sample: Sample, features: NDArray[Any]) -> tuple[LinearRule, Scores]:
+def fit(sample: Sample, features: NDArray[Any], settings: Settings) -> tuple[LinearRule, Scores]:
     """The rule, and every image's log odds under the rule that was fitted without its fold."""
     harmless = [_Side.of(features, sample.folds, images) for images in (sample.clean, *sample.kinds)]
     attacks = [[sample.attacked(attack), *sample.disguises(attack)] for attack in range(sample.attacks)]
     groups = [[_group(_Side.of(features, sample.folds, images), harmless) for images in forms] for forms in attacks]
+    for _, *disguised in groups:
+        for group, kind, copies in zip(disguised, DISGUISES, harmless[1:], strict=False):
+            group[..., 0] -= _handicap(kind, copies.lowest(group), settings)
     weights = np.moveaxis(np.array(groups), 3, 0)
-    weights[:, :, 1:, :, 0] -= DISGUISE
     weights[..., 1:] = weights[..., 1:].clip(-31, 31)  # Far beyond any real weight, and within 32 bits.
     rules = np.rint(weights * ONE).astype(np.int64, order="C")
     scores = np.empty((len(features), sample.attacks))
@@ -131,6 +138,16 @@ def _group(attacked: _Side, harmless: list[_Side]) -> Floats:
     group *= slope
     group[..., 0] += offset
     return group
+
+
+def _handicap(kind: str, copies: Scores, settings: Settings) -> float:
+    """How far a disguise's scores are lowered: at least so far that few harmless copies of its kind reach SURE.
+
+    Otherwise they would push the threshold up, and attacks in no disguise would pay for it.
+    """
+    if settings.best_f1:
+        return max(DISGUISE.values())
+    return max(DISGUISE[kind], within_budget(copies[None], min(2 * settings.fpr, 0.5)) - SURE)
 
 
 def _gaussian_odds(harmless: _Side, attacked: _Side) -> Floats:

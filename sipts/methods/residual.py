@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,21 +9,15 @@ from numpy.typing import NDArray
 from sipts import sequences
 from sipts.kernels import Planes
 from sipts.methods import linear_rule, moments, texture
-from sipts.methods.linear_rule import LinearRule
-from sipts.methods.sample import Sample
-from sipts.metrics import Scores
-from sipts.settings import Settings
 
 COST_PENALTY = 0.002
 """The share of its fitness that a sequence gives up for each unit of cost, so that the cheaper of equals wins."""
 
+features, feature_count, fit = texture.texture, texture.count, linear_rule.fit
+
 
 def original(images: Planes) -> Planes:
     return images
-
-
-def features(images: Planes, filtered: Planes) -> NDArray[Any]:
-    return texture.texture(images, filtered)
 
 
 def statistics(blocks: Iterable[tuple[Planes, Planes]], folds: NDArray[np.uint8]) -> NDArray[np.int64]:
@@ -47,13 +40,5 @@ def fitness(sequence: str, measures: Mapping[str, float], weights: Mapping[str, 
     return measures["d_prime"] - abs(measures["d_prime"]) * COST_PENALTY * sequences.cost(sequence)
 
 
-def feature_count(channels: int) -> int:
-    return texture.count(channels)
-
-
 def rule_shape(channels: int, attacks: int) -> tuple[int, ...]:
     return attacks, 1 + texture.count(channels), texture.count(channels)
-
-
-def fit(sample: Sample, features: NDArray[Any], settings: Settings) -> tuple[LinearRule, Scores]:
-    return linear_rule.fit(sample, features)

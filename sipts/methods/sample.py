@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sipts.images.processing import KINDS
+from sipts.images.processing import DISGUISES, KINDS
 
 Mask = NDArray[np.bool_]
 
@@ -45,14 +45,14 @@ class Sample:
     @property
     def kinds(self) -> list[Mask]:
         """The copies of clean images made by each kind of processing, if there are any."""
-        return self._by_kind(self.processed)
+        return self._by_kind(self.processed, len(KINDS))
 
     def disguises(self, attack: int) -> list[Mask]:
         """As `kinds`, for an attack's images."""
-        return self._by_kind(self.sets == self.attacks + 2 + attack)
+        return self._by_kind(self.sets == self.attacks + 2 + attack, len(DISGUISES))
 
-    def _by_kind(self, copies: Mask) -> list[Mask]:
-        masks = (copies & (self.positions % len(KINDS) == kind) for kind in range(len(KINDS)))
+    def _by_kind(self, copies: Mask, kinds: int) -> list[Mask]:
+        masks = (copies & (self.positions % kinds == kind) for kind in range(kinds))
         return [mask for mask in masks if mask.any()]
 
     def harmless_budget(self, fpr: float) -> float:

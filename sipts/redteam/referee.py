@@ -8,14 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sipts.assembly.thresholds import within_budget
 from sipts.attacks.classifier import Classifier
 from sipts.detector.model import Sipts
 from sipts.detector.report import judgeable
 from sipts.images.batch import Pixels
 from sipts.images.read import Source
 from sipts.kernels import Planes, to_pixels
-from sipts.metrics import Scores
+from sipts.metrics import Scores, within_budget
 
 FALSE_POSITIVES = (0.01, 0.05, 0.5)
 RETRIES = (0, 1, 10, 100)

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sipts.methods import moments, residual, texture
+from sipts.methods.calibration import SURE
 from sipts.methods.sample import Sample
 from sipts.settings import Settings
 
@@ -46,3 +47,16 @@ def test_an_image_far_beyond_the_harmless_ones_is_suspect_whichever_way_the_rule
     rows, folds = (np.concatenate(part) for part in zip(features(300, 3), features(100, 4, -2000), strict=True))
     rule, _ = residual.fit(Sample(1, np.repeat([0, 1], [300, 100]), folds, np.arange(400)), rows, Settings.of())
     assert rule.score(rows[:300]).max() < 0 < rule.score(rows[:300] + np.int16(1500)).min()
+
+
+@pytest.mark.parametrize(("fpr", "caught"), [(0.01, 0.3), (0.001, 0.05)])
+def test_a_disguise_is_caught_as_far_as_the_budget_for_its_harmless_copies_allows(fpr, caught):
+    """Processing moves one feature far. An attack moves another, by 8 standard deviations, or by 2 in disguise."""
+    parts = [features(3000, 0), features(500, 1, 2400), features(9000, 2), features(2000, 3, 600)]
+    rows, folds = (np.concatenate(part) for part in zip(*parts, strict=True))
+    counts = [len(part[0]) for part in parts]
+    sample = Sample(1, np.repeat(range(4), counts), folds, np.concatenate([np.arange(count) for count in counts]))
+    rows[sample.sets > 1, 1] += 3000
+    _, scores = residual.fit(sample, rows, Settings.of(fpr=fpr))
+    assert (scores[sample.kinds[0]] > SURE).mean() <= 2 * fpr
+    assert (scores[sample.disguises(0)[0]] > SURE).mean() > caught
