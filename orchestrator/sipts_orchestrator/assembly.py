@@ -62,8 +62,22 @@ def workshop(
 
     With no jobs, the sequences alone are the candidates, on the attacks of the latest job that tried each.
     """
-    with _planned(store, jobs, sequences) as planned, _fitted(store, runners, *planned, watcher) as fitted:
-        yield fitted
+    candidates = {canonical(sequence) for sequence in sequences}
+    ids = tuple(dict.fromkeys(jobs or sorted(map(store.work.finder, candidates))))
+    if not ids:
+        raise SiptsError("Give at least one job or sequence to assemble from.")
+    first, *others = sources = [store.jobs.get(id) for id in ids]
+    candidates.update(sequence for id in jobs for sequence in store.work.result(id).finalists)
+    with store.blobs.draft() as draft:
+        if others:
+            attacks = {name: store.datasets.content(id) for name, id in _all_attacks(sources).items()}
+            earlier = [_trained_on(store, job) for job in sources]
+            plan = make_plan(store.datasets.content(first.clean_id), attacks, first.settings, draft, earlier)
+            draft.flush()
+        else:
+            plan = store.jobs.plan(first.id)
+        bench = _bench(store, runners, plan, first.settings, watcher)
+        yield Workshop(bench, bench.study(candidates), ids)
 
 
 class Workshops:
@@ -79,17 +93,17 @@ class Workshops:
         self, jobs: Sequence[int], sequences: Collection[str] = (), watcher: Watcher | None = None
     ) -> Iterator[Workshop]:
         """As `workshop`."""
-        key, watcher = (tuple(jobs), frozenset(sequences)), watcher or Watcher()
+        key = tuple(jobs), frozenset(sequences)
         self._trim(KEPT)
         if not (kept := self._kept.get(key)):
             with ExitStack() as held:
-                planned = held.enter_context(_planned(self._store, jobs, sequences))
-                with _fitted(self._store, self._runners, *planned, watcher) as fitted, self._lock:
+                fitted = held.enter_context(workshop(self._store, self._runners, jobs, sequences, watcher))
+                with self._lock:
                     if key not in self._kept:  # Another thread may have been quicker.
                         self._kept[key] = _Kept(fitted, held.pop_all(), time.monotonic())
                     kept = self._kept[key]
-        with self._runners(watcher.note) as run:
-            yield replace(kept.workshop, bench=replace(kept.workshop.bench, run=run, progress=watcher.progress))
+        old = kept.workshop.bench
+        yield replace(kept.workshop, bench=_bench(self._store, self._runners, old.plan, old.settings, watcher))
 
     def close(self) -> None:
         self._trim(0)
@@ -145,47 +159,13 @@ def add_attack(
         draft.flush()
         [job] = submit(store, clean_id, {name: added.id}, settings, reserved=True)
         candidates = {*run_to_end(store, runners, job, watcher).finalists, *(m.sequence for m in model.members)}
-        with _fitted(
-            store, runners, plan, settings, candidates, (*(old.id for old in old_jobs), job), watcher
-        ) as fitted:
-            return fitted.finish()
+        bench = _bench(store, runners, plan, settings, watcher)
+        return Workshop(bench, bench.study(candidates), (*(old.id for old in old_jobs), job)).finish()
 
 
-@contextmanager
-def _planned(
-    store: Store, jobs: Collection[int], sequences: Collection[str]
-) -> Iterator[tuple[Plan, Settings, set[str], tuple[int, ...]]]:
-    candidates = {canonical(sequence) for sequence in sequences}
-    ids = tuple(dict.fromkeys(jobs or sorted(map(store.work.finder, candidates))))
-    if not ids:
-        raise SiptsError("Give at least one job or sequence to assemble from.")
-    first, *others = sources = [store.jobs.get(id) for id in ids]
-    candidates.update(sequence for id in jobs for sequence in store.work.result(id).finalists)
-    with store.blobs.draft() as draft:
-        if others:
-            attacks = {name: store.datasets.content(id) for name, id in _all_attacks(sources).items()}
-            earlier = [_trained_on(store, job) for job in sources]
-            plan = make_plan(store.datasets.content(first.clean_id), attacks, first.settings, draft, earlier)
-            draft.flush()
-        else:
-            plan = store.jobs.plan(first.id)
-        yield plan, first.settings, candidates, ids
-
-
-@contextmanager
-def _fitted(
-    store: Store,
-    runners: Runners,
-    plan: Plan,
-    settings: Settings,
-    candidates: Collection[str],
-    jobs: tuple[int, ...],
-    watcher: Watcher | None,
-) -> Iterator[Workshop]:
+def _bench(store: Store, runners: Runners, plan: Plan, settings: Settings, watcher: Watcher | None) -> Bench:
     watcher = watcher or Watcher()
-    with runners(watcher.note) as run:
-        bench = Bench(plan, settings, store.blobs, run, watcher.progress)
-        yield Workshop(bench, bench.study(candidates), jobs)
+    return Bench(plan, settings, store.blobs, runners(watcher.note), watcher.progress)
 
 
 def _all_attacks(jobs: Sequence[Job]) -> Mapping[str, int]:

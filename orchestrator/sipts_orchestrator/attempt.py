@@ -73,8 +73,7 @@ def _run(store: Store, runners: Runners, lease: Lease, heartbeat: Heartbeat, wat
         heartbeat.waiting(note)
         watcher.note(note)
 
-    with runners(waiting) as run:
-        found = run_job(Bench(plan, settings, store.blobs, run, progress), history, record)
+    found = run_job(Bench(plan, settings, store.blobs, runners(waiting), progress), history, record)
     result = found.model_copy(update={"model": from_jobs(found.model, [lease.job])})
     patiently(lambda: store.work.finish(lease, result), heartbeat.check)
     log.info("Job %d is done.", lease.job)

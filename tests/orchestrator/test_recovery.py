@@ -95,10 +95,8 @@ def test_a_failing_task_ends_only_its_own_job(store, runners, queue):
             raise ZeroDivisionError("a bad filter")
         return task
 
-    @contextmanager
     def faulty(waiting):
-        with runners(waiting) as run:
-            yield lambda tasks: run(map(checked, tasks))
+        return lambda tasks: runners(waiting)(map(checked, tasks))
 
     with orchestrating(store, faulty):
         eventually(lambda: not any(job.active for job in store.jobs.page()))
@@ -108,9 +106,8 @@ def test_a_failing_task_ends_only_its_own_job(store, runners, queue):
 def test_a_waiting_runner_shows_its_note_and_stops_with_the_orchestrator(store, queue):
     job = queue()
 
-    @contextmanager
     def starved(waiting):
-        yield lambda tasks: eventually(lambda: waiting("waiting for workers"))
+        return lambda tasks: eventually(lambda: waiting("waiting for workers"))
 
     with orchestrating(store, starved):
         eventually(lambda: store.jobs.get(job).note == "waiting for workers")

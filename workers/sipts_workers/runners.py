@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 
 from sipts.engine.local import thread_runner
 from sipts.engine.tasks import Result, Runner, Task
@@ -14,8 +15,8 @@ Waiting = Callable[[str | None], None]
 """A runner calls this whenever it waits, with a note for the user or None if all is well. It is cheap, and it raises
 when the job must stop."""
 
-Runners = Callable[[Waiting], AbstractContextManager[Runner]]
-"""Opens a runner for one job. Jobs that run at once, each on its own thread, share the workers."""
+Runners = Callable[[Waiting], Runner]
+"""Makes a runner for one job. Jobs that run at once, each on its own thread, share the workers."""
 
 
 def broker_url() -> str | None:
@@ -35,20 +36,17 @@ def _on_celery(url: str) -> Iterator[Runners]:
 
     runs: set[str] = set()
     with Broker(url) as broker:
-        yield lambda waiting: nullcontext(CeleryRunner(broker, waiting, runs))
+        yield lambda waiting: CeleryRunner(broker, waiting, runs)
 
 
 @contextmanager
 def _on_threads(store: Store, threads: int) -> Iterator[Runners]:
     with thread_runner(store.blobs, threads) as shared, reporting(store, new_name("threads"), threads) as count:
 
-        def runner(waiting: Waiting) -> AbstractContextManager[Runner]:
-            def run(tasks: Iterable[Task]) -> Iterator[tuple[Task, Result]]:
-                for finished in shared(tasks):
-                    count()
-                    waiting(None)
-                    yield finished
+        def run(waiting: Waiting, tasks: Iterable[Task]) -> Iterator[tuple[Task, Result]]:
+            for finished in shared(tasks):
+                count()
+                waiting(None)
+                yield finished
 
-            return nullcontext(run)
-
-        yield runner
+        yield lambda waiting: partial(run, waiting)

@@ -63,7 +63,8 @@ def show(store: Store, typed: str) -> None:
 
 @cached(LRUCache(16), lambda store, job, plan, sequence: (store, job.id, sequence), threading.Lock())
 def _study(store: Store, job: Job, plan: Plan, sequence: str) -> Study:
-    with working() as watcher, current().runners(watcher.note) as run:
+    with working() as watcher:
+        run = current().runners(watcher.note)
         watcher.progress("fit", 0, 1)
         return Bench(plan, job.settings, store.blobs, run, watcher.progress).study([sequence])
 
