@@ -6,6 +6,7 @@ Numba widens all integer arithmetic to 64 bits; the casts in kernels tell LLVM t
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -26,8 +27,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def kernel(function: F) -> F:
     """Compile once, cache on disk and release the GIL. No fast math, so every CPU gives the same bits."""
-    options: dict[str, Any] = {"nogil": True, "cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(F, numba.njit(**options)(function))
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # No folder is writable, as in a locked-down container, so each process compiles.
+        compiled.enable_caching()
+    return cast(F, compiled)
 
 
 def inlined(function: F) -> F:

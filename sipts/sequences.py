@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from sipts.errors import SiptsError
 from sipts.filters import find_filter
+from sipts.filters.registry import NOTHING
 from sipts.kernels import Planes
 
 MAX_STEPS = 8
-NOTHING = "nothing"
 
 
 class Step(NamedTuple):

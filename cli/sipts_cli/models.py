@@ -163,7 +163,7 @@ def recalibrate(
     from sipts.assembly.recalibrate import recalibrate
 
     destination, old = Destination(out, publish).required(), _resolve(model)
-    if old.test and not old.test.better_than_chance:  # Recalibration drops the figures that say so.
+    if old.at_chance:  # Recalibration drops the figures that say so.
         raise SiptsError(f"{model}: no better than chance, and no threshold will help")
     announce_compiling()
     new = recalibrate(old, clean, fpr)

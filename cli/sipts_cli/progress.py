@@ -87,7 +87,7 @@ def announce_compiling() -> None:
         def on_start(self, _: event.Event) -> None:
             if not self.told:
                 self.told = True
-                tell("Compiling kernels for this processor. They are cached, so later runs start at once.")
+                tell("Compiling kernels for this processor. Later runs take them from a cache, if one is writable.")
 
         def on_end(self, _: event.Event) -> None:
             pass

@@ -86,6 +86,7 @@ class Workshops:
     def __init__(self, store: Store, runners: Runners) -> None:
         self._store, self._runners = store, runners
         self._kept: dict[Hashable, _Kept] = {}
+        self._in_use: list[Hashable] = []
         self._lock = threading.Lock()
 
     @contextmanager
@@ -95,23 +96,35 @@ class Workshops:
         """As `workshop`."""
         key = tuple(jobs), frozenset(sequences)
         self._trim(KEPT)
-        if not (kept := self._kept.get(key)):
-            with ExitStack() as held:
-                fitted = held.enter_context(workshop(self._store, self._runners, jobs, sequences, watcher))
-                with self._lock:
-                    if key not in self._kept:  # Another thread may have been quicker.
-                        self._kept[key] = _Kept(fitted, held.pop_all(), time.monotonic())
-                    kept = self._kept[key]
-        old = kept.workshop.bench
-        yield replace(kept.workshop, bench=_bench(self._store, self._runners, old.plan, old.settings, watcher))
+        with self._using(key):
+            if not (kept := self._kept.get(key)):
+                with ExitStack() as held:
+                    fitted = held.enter_context(workshop(self._store, self._runners, jobs, sequences, watcher))
+                    with self._lock:
+                        if key not in self._kept:  # Another thread may have been quicker.
+                            self._kept[key] = _Kept(fitted, held.pop_all(), time.monotonic())
+                        kept = self._kept[key]
+            old = kept.workshop.bench
+            yield replace(kept.workshop, bench=_bench(self._store, self._runners, old.plan, old.settings, watcher))
 
     def close(self) -> None:
         self._trim(0)
 
+    @contextmanager
+    def _using(self, key: Hashable) -> Iterator[None]:
+        with self._lock:
+            self._in_use.append(key)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._in_use.remove(key)
+
     def _trim(self, most: int) -> None:
         with self._lock:
             for key, kept in list(self._kept.items()):
-                if len(self._kept) > most or time.monotonic() > kept.since + KEPT_SECONDS:
+                spare = len(self._kept) > most or time.monotonic() > kept.since + KEPT_SECONDS
+                if spare and key not in self._in_use:
                     self._kept.pop(key).held.close()
 
 

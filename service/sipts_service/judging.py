@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -55,24 +54,9 @@ class Judging:
 
 
 def judge(model: Sipts, uploads: Sequence[Upload]) -> list[Verdict]:
-    """A verdict for each, in order. Images of one shape are judged together, a few megabytes of pixels at a time."""
-    verdicts: dict[int, Verdict] = {}
-    by_shape: dict[tuple[int, ...], dict[int, Pixels]] = defaultdict(dict)
-    held = 0
-    for n, upload in enumerate(uploads):
-        image = _refusal(model, upload) or decode(upload.data, upload.source)
-        if isinstance(image, Unreadable):
-            verdicts[n] = Verdict(image.source, None, error=image.error)
-        else:
-            by_shape[image.pixels.shape][n] = image.pixels
-            held += image.pixels.size
-        if held > BATCH_BYTES or n == len(uploads) - 1:
-            for alike in by_shape.values():
-                batch = Batch(np.concatenate(list(alike.values())), [uploads[row].source for row in alike])
-                verdicts.update(zip(alike, model.detect(batch), strict=True))
-            by_shape.clear()
-            held = 0
-    return [verdicts[n] for n in range(len(uploads))]
+    """A verdict for each, in order. Uploads are decoded only as they are needed."""
+    images = (_refusal(model, upload) or decode(upload.data, upload.source) for upload in uploads)
+    return model.detect(images) if uploads else []
 
 
 def warm(model: Sipts) -> None:

@@ -67,6 +67,12 @@ class Sipts(Frozen):
     def judge(self) -> Judge:
         return Judge(self, os.environ.get("SIPTS_SECRET", ""))
 
+    @property
+    def at_chance(self) -> bool:
+        """Whether its figures show it to be no better than chance."""
+        report = self.test or self.validation
+        return report is not None and not report.better_than_chance
+
     def score(self, images: Source) -> NDArray[np.float64]:
         """How suspect each image is. Raises SiptsError if one cannot be judged."""
         scores = [np.empty(0)]

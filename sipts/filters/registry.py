@@ -2,12 +2,16 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 
 from sipts.errors import SiptsError
 from sipts.kernels import F, Planes
+
+NOTHING = "nothing"
+"""How the empty sequence is written."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ def image_filter(*, values: tuple[int, ...] = (), cost: float = 1, colour: bool 
 
     def register(function: F) -> F:
         name = function.__name__
+        if not re.fullmatch("[a-z_][a-z0-9_]*", name) or name == NOTHING:
+            raise SiptsError(f"A filter needs a lower-case name other than {NOTHING}; rename {name}.")
         if name in _FILTERS:
             raise SiptsError(f"Two filters are named {name}; rename the one in {function.__module__}.")
         default = list(inspect.signature(function).parameters.values())[1].default if values else None
@@ -48,7 +54,10 @@ def image_filter(*, values: tuple[int, ...] = (), cost: float = 1, colour: bool 
 @functools.cache
 def _load_plugins() -> None:
     for plugin in entry_points(group="sipts.filters"):
-        plugin.load()
+        try:
+            plugin.load()
+        except Exception as error:
+            raise SiptsError(f"The filters in {plugin.value} failed to load: {error!r}") from error
 
 
 def all_filters() -> list[Filter]:

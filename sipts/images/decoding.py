@@ -11,6 +11,7 @@ from sipts.images.batch import Batch, Pixels, Unreadable
 from sipts.images.limits import MAX_PIXELS, TOO_MANY_PIXELS
 
 NOT_AN_IMAGE = "not an image in a supported format, or damaged or cut short"
+SEVERAL_FRAMES = "holds several frames or pages; save each as its own image"
 
 # A broken file is reported once, by name, as an Unreadable.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
@@ -27,11 +28,12 @@ def decode(data: bytes, source: str) -> Batch | Unreadable:
 def decode_pixels(data: bytes) -> Pixels:
     """H×W×C pixels as they are stored: no EXIF rotation or colour profile is applied."""
     try:
-        image: Array | None = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        _, frames = cv2.imdecodemulti(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED, None, (0, 2))
     except cv2.error as error:
         raise SiptsError(TOO_MANY_PIXELS if "CV_IO_MAX_IMAGE" in str(error) else NOT_AN_IMAGE) from error
-    if image is None:
-        raise SiptsError(NOT_AN_IMAGE)
+    if len(frames) != 1:  # Libraries differ on which frame is the image, so the classifier might see another.
+        raise SiptsError(SEVERAL_FRAMES if frames else NOT_AN_IMAGE)
+    image: Array = frames[0]
     if image.shape[0] * image.shape[1] > MAX_PIXELS:
         raise SiptsError(TOO_MANY_PIXELS)
     if image.dtype != np.uint8:

@@ -1,9 +1,9 @@
-"""Flagged inputs, kept within a bound."""
+"""Flagged inputs, kept within a bound, and browsed by time and by attack."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-from sqlalchemy import delete, func, insert, select
+from sqlalchemy import BigInteger, ColumnElement, cast, delete, func, insert, select
 
 from sipts_store.database import Database, storable
 from sipts_store.errors import NotFound
@@ -47,7 +47,12 @@ class Retention:
     seconds: float = 30 * 86400
 
 
-EVENTS = select(*(events.c[field.name] for field in fields(Event)))
+@dataclass(frozen=True)
+class Bucket:
+    start: float
+    end: float
+    attack: str | None
+    count: int
 
 
 class Events:
@@ -80,11 +85,30 @@ class Events:
             if count > keep.count or size > keep.bytes:
                 connection.execute(delete(events).where(c.id <= beyond.scalar_subquery()))
 
-    def page(self, limit: int = 50, offset: int = 0) -> list[Event]:
-        """Newest first."""
-        query = EVENTS.order_by(events.c.id.desc())
+    def attacks(self) -> list[str]:
+        c = events.c
         with self._db.read() as connection:
-            return [Event(*row) for row in connection.execute(query.limit(limit).offset(offset))]
+            return list(connection.scalars(select(c.attack).where(c.attack.is_not(None)).distinct().order_by(c.attack)))
+
+    def buckets(self, since: float, seconds: int, attack: str | None = None) -> list[Bucket]:
+        """How many inputs were taken for each attack in each span of so many seconds."""
+        spans = events.c.time / seconds
+        # SQLite's cast truncates and it may have no floor; PostgreSQL's cast rounds.
+        span = cast(spans if self._db.is_sqlite else func.floor(spans), BigInteger).label("span")
+        # With the index on time ruled out, the one on attack and time serves alone, and no row is read.
+        rows = select(span, events.c.attack).where(_matching(since, attack, events.c.time + 0)).subquery()
+        counts = select(rows, func.count()).group_by(*rows.c).order_by(*rows.c)
+        with self._db.read() as connection:
+            return [
+                Bucket(n * seconds, (n + 1) * seconds, name, count) for n, name, count in connection.execute(counts)
+            ]
+
+    def page(self, since: float = 0, attack: str | None = None, limit: int = 50, offset: int = 0) -> list[Event]:
+        """Newest first."""
+        query = select(*(events.c[field.name] for field in fields(Event))).where(_matching(since, attack))
+        with self._db.read() as connection:
+            rows = connection.execute(query.order_by(events.c.time.desc(), events.c.id).limit(limit).offset(offset))
+            return [Event(*row) for row in rows]
 
     def count(self) -> int:
         with self._db.read() as connection:
@@ -95,3 +119,8 @@ class Events:
             if (image := connection.scalar(select(events.c.image).where(events.c.id == id))) is None:
                 raise NotFound(f"Flagged input {id} is no longer kept.")
         return image
+
+
+def _matching(since: float, attack: str | None, time: ColumnElement[float] = events.c.time) -> ColumnElement[bool]:
+    recent = time >= since
+    return recent if attack is None else recent & (events.c.attack == storable(attack))

@@ -50,7 +50,7 @@ def check_name(name: str, of: str = "a model") -> None:
 
 
 def check_better_than_chance(model: Sipts) -> None:
-    if (report := model.test or model.validation) and not report.better_than_chance:
+    if model.at_chance:
         raise SiptsError("This SIPTS is no better than chance, so it is not published.")
 
 

@@ -43,10 +43,13 @@ def _revision(db: Database, connection: Connection) -> str | None:
 
 
 def _choose_file_format(db: Database) -> None:
-    """Both settings stay with the file. The first lets it shrink, and must come before anything else is written."""
+    """Settings that stay with the file, and must come before anything is written to it.
+
+    Large pages make images three times as cheap to store, and vacuuming lets the file shrink.
+    """
     for attempts_left in reversed(range(100)):
         try:
-            return db.pragma("auto_vacuum = FULL", "journal_mode = WAL")
+            return db.pragma("page_size = 32768", "auto_vacuum = FULL", "journal_mode = WAL")
         except Outage:  # SQLite does not wait for a lock where waiting could deadlock, as when two switch at once.
             if not attempts_left:
                 raise

@@ -12,7 +12,6 @@ from sipts_store.jobs import Jobs
 from sipts_store.leases import Leases
 from sipts_store.location import locate
 from sipts_store.models import Models
-from sipts_store.monitoring import Monitoring
 from sipts_store.work import Work
 from sipts_store.workers import Workers
 
@@ -30,7 +29,6 @@ class Store:
         self.history = History(db)
         self.models = Models(db)
         self.events = Events(db)
-        self.monitoring = Monitoring(db)
         self.workers = Workers(db)
 
     def close(self) -> None:

@@ -51,10 +51,16 @@ def test_any_text_is_refused_in_one_line_or_round_trips(text):
         assert sequences.parse(sequences.spell(steps)) == steps
 
 
-def test_another_package_adds_a_filter_through_its_entry_point(tmp_path):
-    (tmp_path / "mine.py").write_text(
-        "from sipts.filters import image_filter\n\n@image_filter()\ndef invert(images):\n    return 255 - images\n"
-    )
+@pytest.mark.parametrize(
+    ("function", "outcome"),
+    [
+        ("def invert(images): return 255 - images", "[250]"),
+        ("def Invert(images): return 255 - images", "lower-case name"),
+        ("def invert(images, broken=1 / 0): ...", "The filters in mine failed to load: ZeroDivisionError"),
+    ],
+)
+def test_another_package_adds_a_filter_through_its_entry_point(tmp_path, function, outcome):
+    (tmp_path / "mine.py").write_text(f"from sipts.filters import image_filter\n@image_filter()\n{function}\n")
     (info := tmp_path / "mine-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: mine\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[sipts.filters]\nmine = mine\n")
@@ -62,4 +68,5 @@ def test_another_package_adds_a_filter_through_its_entry_point(tmp_path):
         "from sipts import sequences; import numpy; print(sequences.apply(sequences.parse('invert'), numpy.uint8([5])))"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "[250]\n"
+    done = subprocess.run([sys.executable, "-c", code], env=environment, text=True, capture_output=True)
+    assert outcome in (done.stdout + done.stderr).splitlines()[-1]

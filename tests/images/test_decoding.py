@@ -96,6 +96,13 @@ def test_a_truncated_file_is_unreadable(photos, format, share, capfd):
     assert format == "PNG" or not capfd.readouterr().err  # libpng writes to stderr by itself.
 
 
+@pytest.mark.parametrize("format", ["PNG", "GIF", "TIFF", "WEBP"])
+def test_a_file_of_several_frames_is_refused(photos, format):
+    first, second = map(Image.fromarray, photos(2))
+    assert "several frames" in decode(saved(first, format, save_all=True, append_images=[second]), "x").error
+    assert isinstance(decode(saved(first, format, save_all=True), "x"), Batch)
+
+
 @quick
 @given(st.sampled_from(sorted(LOSSLESS)), st.integers(0, 150), st.integers(0, 255))
 def test_damage_never_raises(format, position, value):

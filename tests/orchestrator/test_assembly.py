@@ -45,7 +45,7 @@ def test_adding_an_attack_searches_only_that_one(store, runners, queue, sets):
     assert all(figures.better_than_chance for figures in new.test.attacks.values())
 
 
-def test_a_kept_workshop_is_fitted_once_and_frees_its_shards(store, runners, queue):
+def test_a_kept_workshop_is_fitted_once_and_frees_its_shards(store, runners, queue, monkeypatch):
     jobs = queue("signs"), queue("dots")
     for job in jobs:
         run_to_end(store, runners, job)
@@ -54,6 +54,8 @@ def test_a_kept_workshop_is_fitted_once_and_frees_its_shards(store, runners, que
             pass
         with workshops.open(jobs) as again:
             assert again.study is first.study
-            assert again.finish().test == assemble(store, runners, jobs).test
+            monkeypatch.setattr("sipts_orchestrator.assembly.KEPT", 0)
+            with workshops.open(jobs[:1]):  # It makes room, but not at the cost of a workshop in use.
+                assert again.finish().test == assemble(store, runners, jobs).test
     with pytest.raises(NotFound):
         store.blobs[again.bench.plan.test[0]]

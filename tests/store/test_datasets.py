@@ -77,14 +77,16 @@ def test_a_dataset_can_be_deleted_only_after_its_jobs(store, job):
 
 def test_deleting_shrinks_the_file(home):
     with open_store() as store:
+        store.db.pragma("wal_checkpoint(TRUNCATE)")
+        empty = sum(path.stat().st_size for path in home.iterdir())
         store.datasets.delete(import_dataset(store, noise(1000))[0].id)
-        assert sum(path.stat().st_size for path in home.iterdir()) < 1 << 20
+        assert sum(path.stat().st_size for path in home.iterdir()) < empty + (1 << 18)
 
 
 def test_a_full_disk_leaves_no_partial_dataset(monkeypatch):
     monkeypatch.setattr(blobs, "BATCH_BYTES", 1)
     with open_store() as store:
-        store.db.pragma("max_page_count = 400")
+        store.db.pragma("max_page_count = 90")
         with pytest.raises(Outage, match="full"):
             import_dataset(store, noise(1000))
         assert (store.datasets.page(), blob_count(store)) == ([], 0)

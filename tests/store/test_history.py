@@ -64,7 +64,7 @@ def test_flagged_inputs_fall_into_their_spans(store):
     hour = time.time() // 3600 * 3600 - 7200
     flagged = [(-1, "cw"), (0, "cw"), (3599, "cw"), (3599, "fgsm"), (3600, "cw")]
     store.events.add([Flagged(hour + at, "request", 1, attack, "guard", 1, b"") for at, attack in flagged])
-    buckets = [(b.start - hour, b.attack, b.count) for b in store.monitoring.buckets(hour, 3600)]
+    buckets = [(b.start - hour, b.attack, b.count) for b in store.events.buckets(hour, 3600)]
     assert buckets == [(0, "cw", 2), (0, "fgsm", 1), (3600, "cw", 1)]
-    assert [event.time - hour for event in store.monitoring.page(hour, "cw", 2, 1)] == [3599, 0]
-    assert store.monitoring.attacks() == ["cw", "fgsm"]
+    assert [event.time - hour for event in store.events.page(hour, "cw", 2, 1)] == [3599, 0]
+    assert store.events.attacks() == ["cw", "fgsm"]

@@ -37,13 +37,13 @@ COLUMNS: list[Column[Event]] = [
 def page() -> None:
     store = current().store
     actions = header("Monitor", f"What the service has flagged, up to the latest {Retention.count:,} inputs.")
-    if not store.events.page(1):
+    if not store.events.page(limit=1):
         empty(
             "Nothing has been flagged", "Serve a published SIPTS with “sipts serve NAME”. What it flags shows up here."
         )
         return
     with actions:
-        attacks = store.monitoring.attacks()
+        attacks = store.events.attacks()
         attack = st.selectbox(
             "Attack",
             attacks,
@@ -63,7 +63,7 @@ def page() -> None:
         )
         st.button("Refresh", icon=":material/refresh:")
     (length, bar), now = PERIODS[period], time.time()
-    if not (buckets := store.monitoring.buckets(now - length, bar, attack)):
+    if not (buckets := store.events.buckets(now - length, bar, attack)):
         notice(f"Nothing was flagged in the last {period.lower()}.")
         return
     totals: Counter[str | None] = Counter()
@@ -78,7 +78,7 @@ def page() -> None:
     )
     charts.flagged(buckets, now - length - bar, now + bar)
     section("Images", "Newest first.")
-    paged("flagged", COLUMNS, partial(store.monitoring.page, now - length, attack), partial(_images, store), SHOWN)
+    paged("flagged", COLUMNS, partial(store.events.page, now - length, attack), partial(_images, store), SHOWN)
 
 
 def _images(store: Store, events: Sequence[Event]) -> None:

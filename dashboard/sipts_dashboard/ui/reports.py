@@ -31,13 +31,8 @@ FIGURES: list[Column[tuple[str, Figures]]] = [
 ]
 
 
-def useful(model: Sipts) -> bool:
-    report = model.test or model.validation
-    return report is None or report.better_than_chance
-
-
 def warnings(model: Sipts) -> None:
-    if not useful(model):
+    if model.at_chance:
         notice(NO_BETTER, "bad")
         return
     if model.uncovered:
@@ -104,8 +99,8 @@ def share_of_draws(model: Sipts, sequence: str) -> float:
 def publish_form(store: Store, model: Sipts, finished: Callable[[], Sipts]) -> None:
     """`finished` gives the SIPTS with its test figures. It is not called before the user has decided."""
     with st.form("publish", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.text_input("Publish as", placeholder="A name, new or existing", width=320, disabled=not useful(model))
-        asked = st.form_submit_button("Publish", type="primary", disabled=not useful(model))
+        name = st.text_input("Publish as", placeholder="A name, new or existing", width=320, disabled=model.at_chance)
+        asked = st.form_submit_button("Publish", type="primary", disabled=model.at_chance)
     if asked:
         with problems():
             if not (name := name.strip()):
