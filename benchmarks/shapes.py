@@ -22,9 +22,9 @@ INPUTS: dict[str, tuple[int, Size]] = {
     "37×53": (8000, lambda rng: (37, 53)),
     "24 to 48, mixed": (8000, lambda rng: tuple(rng.integers(24, 49, 2))),
     "200 to 500, mixed": (240, lambda rng: tuple(rng.integers(200, 501, 2))),
-    "4032×3024": (12, lambda rng: (3024, 4032)),
+    "4032×3024": (20, lambda rng: (3024, 4032)),
 }
-FITTED_VALUES, FEWEST = 40 << 20, 12
+FITTED_VALUES, FEWEST = 40 << 20, 20
 REQUESTS, CLIENTS = 1000, 4
 
 
@@ -55,7 +55,7 @@ def _measure(images: list[np.ndarray], attacked: list[np.ndarray], scratch: Path
         cv2.imwrite(str(path), image[..., ::-1])
     mean = np.mean([image.size for image in images])
     fitted = max(int(FITTED_VALUES / mean / 2), FEWEST)
-    found = sipts.search(images[:fitted], {"attack": attacked[:fitted]}, population=8, generations=2, strict=True)
+    found = sipts.search(images[:fitted], {"attack": attacked[:fitted]}, population=8, generations=1, strict=True)
     found.model.save(saved)
     one = min(command("detect", saved, paths[0]).seconds for _ in range(2))
     with served(saved, scratch) as (url, _):

@@ -1,7 +1,6 @@
 """Running work on every core. The kernels release the GIL, so threads are enough."""
 
 import itertools
-import math
 import os
 import queue
 import threading
@@ -41,22 +40,13 @@ def serial_blas() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
-def even_slices(count: int, loads: float) -> list[slice]:
-    """Cut `count` items that make so many full loads. Several loads are shared so that every core gets as much."""
-    threads = min(cores(), math.ceil(loads)) if loads > 1 else 1
-    slices = min(math.ceil(loads / threads) * threads, count)
-    return [slice(count * n // slices, count * (n + 1) // slices) for n in range(slices)]
-
-
-def in_parallel(function: Callable[[T], None], items: Sequence[T], worthwhile: bool = True) -> None:
-    """Call `function` on each item. The threads end with the call, so a process may fork at any other time."""
+def in_parallel(function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True) -> list[R]:
+    """Each item's result. The threads end with the call, so a process may fork at any other time."""
     threads = min(cores(), len(items)) if worthwhile and len(items) > 1 else 1
-    if threads > 1:
-        with ThreadPoolExecutor(threads, "sipts") as pool:
-            list(pool.map(function, items))
-    else:
-        for item in items:
-            function(item)
+    if threads == 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(threads, "sipts") as pool:
+        return list(pool.map(function, items))
 
 
 def as_finished(pool: Executor, function: Callable[[T], R], items: Iterable[T], window: int) -> Iterator[tuple[T, R]]:

@@ -58,10 +58,15 @@ class Sipts(Frozen):
     uncovered: tuple[str, ...]
     threshold: float
     budget: Budget
-    key: str = Field(pattern="^[0-9a-f]{64}$", repr=False)
+    key: str = Field(pattern="^[0-9a-f]{64}$")
     lineage: Lineage
     validation: Report | None = None
     test: Report | None = None
+
+    def __repr_args__(self) -> list[tuple[str, object]]:
+        """The weights would fill a screen, and the key is a secret."""
+        summary = {"method": self.method, "attacks": self.attacks, "members": len(self.members), "sets": len(self.sets)}
+        return [*summary.items(), ("threshold", self.threshold)]
 
     @functools.cached_property
     def judge(self) -> Judge:

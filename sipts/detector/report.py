@@ -8,6 +8,7 @@ from sipts import metrics
 from sipts.detector.members import Opinions, fuse
 from sipts.detector.model import Sipts
 from sipts.detector.records import Figures, Report
+from sipts.detector.sharing import map_images
 from sipts.errors import SiptsError
 from sipts.images.batch import Batch, Unreadable
 from sipts.images.read import Source, read
@@ -94,9 +95,14 @@ def evaluate(model: Sipts, clean: Source, attacks: Mapping[str, Source]) -> Repo
         raise SiptsError("Give at least one attack to evaluate.")
 
     def tally(images: Source) -> Tally:
-        total = Tally(model)
-        for batch in judgeable(model, images):
-            total.add(model.judge.opinions(batch.pixels))
-        return total
+        total, count = Tally(model), 0
+        waiting: list[Opinions] = []
+        for _, rows in map_images(lambda stacks: model.judge.opinions(*stacks).T, judgeable(model, images)):
+            if count >= CHUNK:  # Images of mixed sizes come one by one, and tallying costs as much for few as for many.
+                total.add(np.concatenate(waiting).T)
+                waiting, count = [], 0
+            waiting.append(rows)
+            count += len(rows)
+        return total.add(np.concatenate(waiting).T)
 
     return make_report(model, tally(clean), {name: tally(images) for name, images in attacks.items()})

@@ -81,3 +81,10 @@ def test_a_used_sipts_can_be_copied_and_compared(model):
     scores = model.score(images), loaded.score(images), copy.deepcopy(model).score(images)
     assert np.ptp(scores, axis=0).max() == 0
     assert model == loaded != model.changed(threshold=99.0)
+
+
+def test_printing_a_sipts_gives_a_line_and_not_its_key(model):
+    for text in (str(model), repr(model), repr(sipts.Guard(len, model))):
+        assert "sparse" in text
+        assert len(text) < 300
+        assert model.key not in text
