@@ -1,5 +1,6 @@
 """The `sipts` command. Every module here imports the heavy parts inside its functions, so that --help is quick."""
 
+import gc
 import io
 import logging
 import os
@@ -101,4 +102,6 @@ def _explain(error: Exception) -> str:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # Collecting Numba's objects on the way out would take an eighth of a short command's time.
+    sys.exit(status)

@@ -2,15 +2,15 @@
 
 import hmac
 import os
-import socket
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 from urllib.parse import parse_qs
 
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sipts_service.site import Site
 
 COOKIE = "sipts_dashboard"
 HEALTH = "/_stcore/health"
@@ -19,17 +19,6 @@ SIGN_IN = (Path(__file__).with_name("assets") / "sign_in.html").read_text()
 
 POLICY = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; form-action 'self'; frame-ancestors 'none'"
 """The browser loads nothing from another server, whatever a page holds, and no other site may frame a page."""
-
-
-class Site(Protocol):
-    """Where to listen, and whom to answer. The command hands over the service's rules, so that the two agree."""
-
-    @property
-    def token(self) -> str: ...
-
-    def listen(self) -> tuple[socket.socket, str]: ...
-
-    def refusal(self, host: str, origin: str | None) -> tuple[int, str] | None: ...
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ import uvicorn
 from streamlit.web.bootstrap import load_config_options
 
 from sipts_dashboard import app, installation, theme
-from sipts_dashboard.access import Gate, Site
+from sipts_dashboard.access import Gate
 from sipts_dashboard.folders import Folders
 from sipts_orchestrator.assembly import Workshops
 from sipts_orchestrator.running import in_background
+from sipts_service.site import Site
 from sipts_store import open_store
 
 MAX_UPLOAD_MB = 1024

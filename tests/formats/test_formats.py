@@ -4,6 +4,7 @@ import gzip
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sipts
@@ -37,3 +38,10 @@ def test_a_database_opens_whole(folder, tmp_path, monkeypatch):
             assert verdicts(store.work.result(job).model, folder) == expected
             assert [generation.number for generation in store.work.history(job)] == [0, 1]
             assert image_at(store.blobs, store.jobs.plan(job).clean, 0)[1].shape == (12, 12, 3)
+
+
+def test_a_key_draws_the_sets_that_it_always_has():
+    folder = Path(__file__).parent / "1"
+    model = sipts.load(folder / "residual.sipts")
+    judge = model.changed(key="7" * 64, sets=model.sets[:1] * 100).judge
+    assert judge.draw(np.load(folder / "images.npy")).tolist() == [75, 15, 70, 70, 20, 90, 94, 6]

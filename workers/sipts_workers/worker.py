@@ -39,9 +39,7 @@ def work(store: Store, broker: Broker, slots: int, cache_bytes: int, healthy: Ca
             if desk.handle(self.request.id, run, Task(*task), fingerprints, alone):
                 count()
 
-        log.info(
-            "%s runs %d tasks at a time from %s on the images in %s.", name, slots, broker.location, store.location
-        )
+        log.info("%s, concurrency %d: tasks from %s, images from %s.", name, slots, broker.location, store.location)
         # Declaring it would leave keys in Redis for every worker that ever ran.
         broker.celery.amqp.queues.add(Queue(own_queue(name), no_declare=True))
         worker = broker.celery.Worker(
