@@ -122,7 +122,7 @@ def scoring(shared: Path) -> None:
     for data, *attacks in cases:
         model, images = _model(shared, data, *attacks), corpus.read(shared, data, "clean").pixels
         cnn = rival.cnn(images, images, steps=5, front=rival._high_pass)
-        batch = [len(images) / best_of(3, functools.partial(score, images)) for score in (cnn, model.score)]
+        batch = [len(images) / best_of(5, functools.partial(score, images)) for score in (cnn, model.score)]
         single = [
             np.median([best_of(5, functools.partial(score, image[None])) for image in images[:30]])
             for score in (cnn, model.score)

@@ -11,7 +11,7 @@ from xxhash import xxh3_128_digest
 
 from sipts import sequences
 from sipts.detector.members import Opinions, fuse
-from sipts.detector.sharing import CHUNK_VALUES, map_images
+from sipts.detector.sharing import CHUNK_VALUES, joined, map_images
 from sipts.images.batch import Batch, Pixels, Unreadable, is_grey, with_channels
 from sipts.kernels import Planes, to_planes
 from sipts.methods import METHODS
@@ -81,13 +81,16 @@ class Judge:
         planes = [method.original(to_planes(stack)) for stack in stacks]
         opinions = np.zeros((2, *self.votes.shape, count), np.float32)
         wanted = np.ones((len(self.votes), count), bool) if draws is None else self._holds.take(draws, axis=1)
+        flags = wanted.tolist()
 
         def consult(member: int) -> None:
-            steps = self._steps[member]
-            rows = [method.features(some, sequences.apply(steps, some)) for some in _chosen(planes, wanted[member])]
-            opinions[:, member][..., wanted[member]] = self._model.members[member].opinion(np.concatenate(rows))
+            steps, everywhere = self._steps[member], all(flags[member])
+            chosen = planes if everywhere else _chosen(planes, wanted[member])
+            features = joined([method.features(stack, sequences.apply(steps, stack)) for stack in chosen])
+            where = slice(None) if everywhere else wanted[member]
+            opinions[:, member][..., where] = self._model.members[member].opinion(features)
 
-        members = [member for member, row in enumerate(wanted.tolist()) if any(row)]
+        members = [member for member, row in enumerate(flags) if any(row)]
         in_parallel(consult, members, worthwhile=stacks[0].size > 2 * CHUNK_VALUES)
         return opinions
 

@@ -29,10 +29,10 @@ def map_images(function: Callable[[list[Pixels]], Rows], items: Iterable[Item]) 
         batches = {n: item.pixels for n, item in enumerate(group) if isinstance(item, Batch)}
         order = sorted(batches, key=lambda n: batches[n].shape[1:])
         by_shape = itertools.groupby((batches[n] for n in order), key=lambda pixels: pixels.shape[1:])
-        stacks = [_joined(list(alike)) for _, alike in by_shape]
+        stacks = [joined(list(alike)) for _, alike in by_shape]
         values = sum(stack.size for stack in stacks)
         done = in_parallel(function, _chunks(stacks, values), worthwhile=values > len(stacks) * THREAD_VALUES)
-        rows, start = _joined(done or [np.empty(0)]), 0
+        rows, start = joined(done or [np.empty(0)]), 0
         places = {n: slice(start, start := start + len(batches[n])) for n in order}
         yield from ((item, rows[places.get(n, slice(0))]) for n, item in enumerate(group))
 
@@ -71,5 +71,6 @@ def _chunks(stacks: list[Pixels], values: int) -> list[list[Pixels]]:
     return chunks
 
 
-def _joined(arrays: list[Rows]) -> Rows:
+def joined(arrays: list[Rows]) -> Rows:
+    """Their concatenation, which for one is no copy."""
     return np.concatenate(arrays) if len(arrays) > 1 else arrays[0]

@@ -1,11 +1,13 @@
 """Filters that throw information away: resolution, bit depth, fine detail."""
 
+import functools
+
 import cv2
 import numpy as np
 
 from sipts.filters.registry import image_filter
 from sipts.images.processing import resave
-from sipts.kernels import Planes, kernel, to_pixels, to_planes
+from sipts.kernels import Flat, Planes, kernel, to_pixels, to_planes
 
 
 @image_filter(values=(2, 4, 8), cost=2)
@@ -44,9 +46,13 @@ def _block_means(images: Planes, size: int) -> Planes:
 @image_filter(values=(1, 2, 3, 4, 5, 6, 7))
 def bit_depth(images: Planes, bits: int = 5) -> Planes:
     """Round to the nearest of 2^`bits` evenly spaced levels."""
+    return np.asarray(cv2.LUT(images.reshape(1, -1), _levels(bits)), np.uint8).reshape(images.shape)
+
+
+@functools.cache
+def _levels(bits: int) -> Flat:
     step = 255 / (2**bits - 1)
-    table = np.rint(np.rint(np.arange(256) / step) * step).astype(np.uint8)
-    return np.asarray(cv2.LUT(images.reshape(1, -1), table), np.uint8).reshape(images.shape)
+    return np.rint(np.rint(np.arange(256) / step) * step).astype(np.uint8)
 
 
 @image_filter(values=(50, 75, 90, 95), cost=40)

@@ -89,25 +89,37 @@ def _squared(value: Any) -> Any:
 
 
 @kernel
+def _pairs(centre: int, values: Flat, stride: int, tap: Flat, size: int, pull: Flat, weight: Flat) -> int:
+    """The weight and the pull of every pair of pixels that lie `tap` apart. Returns how far that is in `values`."""
+    step, reach = tap[0] * stride + tap[1], np.uint16(VERTEX - tap[2])
+    here, there = values[centre - step :], values[centre:]
+    for i in range(-(-(size + step) // 64) * 64):
+        difference = dot16((1, -1), (there[i], here[i]))
+        weight[i] = w = _weight(difference, reach)
+        pull[i] = dot16((difference,), (w,)) >> 6
+    return step
+
+
+@kernel
+def _gather(total: Flat, a: Flat, a_step: int, b: Flat, b_step: int, sign: int) -> None:
+    """Add what each pixel gets from the pairs that it starts, and `sign` times that from those that it ends."""
+    a_ahead, b_ahead = a[a_step:], b[b_step:]
+    for i in range(len(total)):
+        total[i] = dot16((1, 1, 1, sign, sign), (total[i], a_ahead[i], b_ahead[i], a[i], b[i]))
+
+
+@kernel
 def _bilateral(frame: Flat, stride: int, out: Flat, _: None) -> None:
     """Two pixels pull on each other equally, so each pair's weight is worked out once and used twice."""
-    first = RADIUS * stride + RADIUS
-    size = len(out)
-    pulls, totals = np.zeros(size, np.int16), np.full(size, ONE, np.uint16)
-    pull, weight = np.empty(size + first + 64, np.int16), np.empty(size + first + 64, np.uint16)
-    for tap in range(len(HALF_DISC)):
-        dy, dx, distance = HALF_DISC[tap]
-        step, reach = dy * stride + dx, np.uint16(VERTEX - distance)
-        here, there = frame[first - step :], frame[first:]
-        pairs = -(-(size + step) // 64) * 64
-        for i in range(pairs):
-            difference = dot16((1, -1), (there[i], here[i]))
-            weight[i] = w = _weight(difference, reach)
-            pull[i] = dot16((difference,), (w,)) >> 6
-        pull_ahead, weight_ahead = pull[step:], weight[step:]
-        for i in range(size):
-            pulls[i] += pull_ahead[i] - pull[i]
-            totals[i] += weight_ahead[i] + weight[i]
+    first, size, values = RADIUS * stride + RADIUS, len(out), frame.astype(np.int16)
+    pulls, totals = np.zeros(size, np.int16), np.full(size, ONE, np.int16)
+    room = -(-(size + first + 64) // 16) * 16
+    pull, weight = np.empty((2, room), np.int16), np.empty((2, room), np.int16)
+    for tap in range(0, len(HALF_DISC), 2):  # Two at a time, which halves the passes over the sums.
+        a = _pairs(first, values, stride, HALF_DISC[tap], size, pull[0], weight[0])
+        b = _pairs(first, values, stride, HALF_DISC[tap + 1], size, pull[1], weight[1])
+        _gather(pulls, pull[0], a, pull[1], b, -1)
+        _gather(totals, weight[0], a, weight[1], b, 1)
     centre = frame[first:]
     for i in range(size):
-        out[i] = to_byte(np.int32(f32(centre[i]) + f32(pulls[i]) * f32(64) / f32(totals[i]) + f32(0.5)))
+        out[i] = to_byte(np.int32(f32(centre[i]) + f32(pulls[i]) * f32(64) / f32(np.uint16(totals[i])) + f32(0.5)))

@@ -32,14 +32,13 @@ def whole_block(images: Planes, filtered: Planes) -> Flat:
     inner = max(height - 2, 0) * width if width > 2 else 0
     difference = np.zeros(height * width + 2 * width + 130, np.uint8)
     patterns = np.empty(-(-inner // 128) * 128, np.uint8)
-    inside = np.zeros_like(patterns)
-    for start in range(0, inner, width):
-        inside[start : start + width - 2] = 255
     tables = np.zeros((2, TABLES, 256), np.uint32)
     for n in range(len(images)):
         _subtract(before[n], after[n], difference)
         count_values(difference[: height * width], tables[0])
-        _patterns(difference, width, inside, patterns)
+        _patterns(difference, width, patterns)
+        for end in range(width, inner + 1, width):
+            patterns[end - 2] = patterns[end - 1] = 0
         count_values(patterns[:inner], tables[1])
     counts = tables.sum(axis=1).astype(np.int64)
     counts[1, 0] -= len(images) * 2 * (inner // width)  # Two patterns a row straddle its end, and were counted as 0.
@@ -53,13 +52,13 @@ def _subtract(a: Flat, b: Flat, out: Flat) -> None:
 
 
 @kernel
-def _patterns(frame: Flat, stride: int, inside: Flat, out: Flat) -> None:
+def _patterns(frame: Flat, stride: int, out: Flat) -> None:
     """A bit for each neighbour, clockwise from the top left, that is at least the centre."""
     nw, n, ne, w, c, e, sw, s, se = window(frame, stride)
     for i in range(len(out)):
         upper = (nw[i] >= c[i]) + 2 * (n[i] >= c[i]) + 4 * (ne[i] >= c[i]) + 8 * (e[i] >= c[i])
         lower = 16 * (se[i] >= c[i]) + 32 * (s[i] >= c[i]) + 64 * (sw[i] >= c[i]) + 128 * (w[i] >= c[i])
-        out[i] = (upper + lower) & inside[i]
+        out[i] = upper + lower
 
 
 @kernel
