@@ -59,5 +59,5 @@ def test_every_grey_level_survives_the_round_trip():
 def test_a_missing_library_names_the_extra(monkeypatch, missing, module):
     monkeypatch.setitem(sys.modules, missing, None)
     monkeypatch.delitem(sys.modules, f"sipts.attacks.{module}", raising=False)
-    with pytest.raises(SiptsError, match=r'pip install "\.\[attacks\]"'):
+    with pytest.raises(SiptsError, match=r'pip install "sipts\[attacks\]"'):
         importlib.import_module(f"sipts.attacks.{module}")
