@@ -18,9 +18,10 @@ CACHE = Path(".benchmark-cache")
 
 @dataclass(frozen=True)
 class Labelled:
-    """One zip of the corpus: N×H×W×C RGB pixels, true classes, and the outer fold of each image."""
+    """One zip of the corpus: N×H×W×C RGB pixels, names, true classes, and the outer fold of each image."""
 
     pixels: np.ndarray
+    names: list[str]
     classes: np.ndarray
     folds: np.ndarray
 
@@ -39,6 +40,7 @@ def read(shared: Path, data: str, name: str) -> Labelled:
         images = [cv2.imdecode(np.frombuffer(archive.read(n), np.uint8), cv2.IMREAD_UNCHANGED) for n in names]
     return Labelled(
         pixels=np.stack([np.atleast_3d(image)[..., ::-1] for image in images]),
+        names=names,
         classes=np.array([int(n.split("/")[0]) for n in names]),
         folds=np.array([zlib.crc32(n.encode()) % OUTER_FOLDS for n in names]),
     )

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
 
 from sipts.errors import SiptsError
+from sipts.frozen import Frozen
 from sipts.images.batch import Batch, Pixels, Unreadable, is_grey
 from sipts.images.read import Source, read
 from sipts.images.shards import RECORD, Blobs, Shard, describe, load_records, load_shard, save_shard, sources
@@ -22,9 +22,7 @@ SHARD_BYTES = 1 << 19
 EXAMPLES = 5
 
 
-class Sizes(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Sizes(Frozen):
     min_height: int
     max_height: int
     min_width: int
@@ -37,9 +35,7 @@ class Sizes(BaseModel):
         return smallest if smallest == largest else f"{smallest} to {largest}"
 
 
-class Dataset(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Dataset(Frozen):
     digest: str
     """A hash of the pixels in order, and of any links to originals. Names and file formats don't enter it."""
     shards: tuple[Shard, ...]

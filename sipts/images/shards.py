@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
 
+from sipts.frozen import Frozen
 from sipts.images.batch import DIGEST_BYTES, Batch, Pixels, digests
 
 THUMBNAIL_SIDE = 20
@@ -38,9 +38,7 @@ class Blobs(Protocol):
     def __setitem__(self, hash: str, data: bytes, /) -> None: ...
 
 
-class Shard(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Shard(Frozen):
     hash: str
     """The blob of pixels: the number of runs, the shape of each, and then their values."""
     index: str
