@@ -66,9 +66,9 @@ def _load(model: str) -> "Sipts":
 
 def _sources(paths: Sequence[str]) -> Iterator[list[str]]:
     """Each path alone, except that a run of image files stays together, to be batched."""
-    from sipts.images.files import IMAGE_SUFFIXES
+    from sipts.images.read import is_image_file
 
-    for are_images, run in itertools.groupby(paths, key=lambda path: path.lower().endswith(IMAGE_SUFFIXES)):
+    for are_images, run in itertools.groupby(paths, key=is_image_file):
         group = list(run)
         yield from [group] if are_images else ([path] for path in group)
 

@@ -67,7 +67,7 @@ def _items(source: Source, name: str, skipped: Skipped, channels: int | None) ->
 
 def _list_items(sources: Iterable[Source], name: str, skipped: Skipped, channels: int | None) -> Iterator[_Item]:
     empty = True
-    for are_image_files, run in groupby(enumerate(sources), key=lambda pair: _is_image_file(pair[1])):
+    for are_image_files, run in groupby(enumerate(sources), key=lambda pair: is_image_file(pair[1])):
         empty = False
         if are_image_files:  # A shell's *.png is decoded on all cores, as a folder is.
             yield from _file_items((files.single_file(Path(path)) for _, path in run), skipped)
@@ -78,8 +78,9 @@ def _list_items(sources: Iterable[Source], name: str, skipped: Skipped, channels
         raise SiptsError("no images were given")
 
 
-def _is_image_file(source: Source) -> bool:
-    return isinstance(source, str | Path) and str(source).lower().endswith(IMAGE_SUFFIXES) and Path(source).is_file()
+def is_image_file(source: Source) -> bool:
+    named = isinstance(source, str | Path) and str(source).lower().endswith(IMAGE_SUFFIXES)
+    return named and os.path.isfile(source)  # noqa: PTH113  # Path's own test raises for a path that cannot be reached.
 
 
 def _path_items(source: str | os.PathLike[str], skipped: Skipped, channels: int | None) -> Iterator[_Item]:

@@ -25,8 +25,9 @@ def test_a_broken_image_or_path_does_not_spare_the_others(cli, model, found, set
     assert cli("detect", model, "good.png").status == 0
     ran = cli("detect", model, "bad.png", "good.png", "--json")
     assert (ran.status, [json.loads(line)["adversarial"] for line in ran.out.splitlines()]) == (2, [None, False])
-    ran = cli("detect", model, "missing.zip", "good.png")
-    assert (ran.status, "missing.zip" in ran.err, "good.png" in ran.out) == (2, True, True)
+    for missing in ("missing.zip", "missing.png", "x" * 300 + ".png"):
+        ran = cli("detect", model, "good.png", missing, "good.png")
+        assert (ran.status, missing in ran.err, ran.out.count("good.png")) == (2, True, 2)
 
 
 def test_names_stay_text(cli, model, sets):
