@@ -76,7 +76,8 @@ class Evaluator:
     def _filtered(self, task: Task, blocks: list[Planes]) -> Iterator[Planes]:
         steps, done = sequences.parse(task.sequence), 0
         keepable = _bytes_in(blocks) <= self._prefixes.maxsize / 4
-        stops = [n for n, step in enumerate(steps, 1) if keepable and step.cost >= WORTH_KEEPING]
+        first = METHODS[task.method].WORTH_KEEPING_FIRST
+        stops = [n for n, step in enumerate(steps, 1) if keepable and step.cost >= (WORTH_KEEPING if n > 1 else first)]
         with self._lock:
             for stop in stops:
                 if kept := self._prefixes.get((task.method, task.shard, steps[:stop])):

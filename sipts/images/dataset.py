@@ -71,7 +71,7 @@ def make_dataset(source: Source, blobs: Blobs, progress: Callable[[int], None] |
     digests, links = bytearray(), hashlib.sha256()
     sizes: Counter[tuple[int, int]] = Counter()
     for batches in _shard_loads(_grey_as_grey(_unbroken(read(source, skip)))):
-        records = np.concatenate([describe(batch) for batch in batches])
+        records = np.concatenate([describe(batch) for batch in batches], dtype=RECORD)
         shards.append(save_shard(blobs, batches, records))
         digests += records["digest"].tobytes()
         links.update(records["original"].tobytes())
@@ -126,7 +126,9 @@ def _unbroken(items: Iterator[Batch | Unreadable]) -> Iterator[Batch]:
 def _grey_as_grey(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Give every grey image one channel, so that how it was saved leaves no trace."""
     for batch in batches:
-        grey = is_grey(batch.pixels)
+        if batch.pixels.shape[-1] == 1 or not (grey := is_grey(batch.pixels)).any():
+            yield batch
+            continue
         for start, stop in pairwise([0, *np.flatnonzero(np.diff(grey)) + 1, len(batch)]):
             run = _slice(batch, start, stop)
             yield replace(run, pixels=np.ascontiguousarray(run.pixels[..., :1] if grey[start] else run.pixels))
@@ -151,6 +153,8 @@ def _shard_loads(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
 
 
 def _slice(batch: Batch, start: int, stop: int) -> Batch:
+    if start == 0 and stop >= len(batch):
+        return batch
     part = slice(start, stop)
     return replace(batch, pixels=batch.pixels[part], sources=batch.sources[part], originals=batch.originals[part])
 

@@ -1,5 +1,6 @@
 """How a slice of a dataset is stored: a blob of raw pixels, and a small blob that describes each image."""
 
+import functools
 import hashlib
 import json
 import math
@@ -62,10 +63,14 @@ def thumbnails(pixels: Pixels) -> Pixels:
 
     Averaging would hide what tells a twin from a look-alike: that no value moved far, or that most never moved.
     """
-    _, height, width, channels = pixels.shape
+    return pixels.reshape(len(pixels), -1).take(_grid(*pixels.shape[1:]), axis=1)
+
+
+@functools.lru_cache(1024)
+def _grid(height: int, width: int, channels: int) -> NDArray[np.intp]:
     row, column = np.divmod(np.arange(THUMBNAIL_SIDE**2), THUMBNAIL_SIDE)
     y, x = (2 * row + 1) * height // (2 * THUMBNAIL_SIDE), (2 * column + 1) * width // (2 * THUMBNAIL_SIDE)
-    return pixels.reshape(len(pixels), -1).take((y * width + x) * channels + (row + column) % channels, axis=1)
+    return (y * width + x) * channels + (row + column) % channels
 
 
 def save_shard(blobs: Blobs, batches: Sequence[Batch], records: Records) -> Shard:

@@ -17,6 +17,9 @@ Rule = LinearRule | paper.HistogramRule
 
 
 class Method(Protocol):
+    WORTH_KEEPING_FIRST: int
+    """The cost from which the output of a sequence's first filter, which many share, is worth its memory."""
+
     def original(self, images: Planes) -> Planes:
         """The image that sequences start from."""
 

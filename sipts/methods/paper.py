@@ -22,6 +22,7 @@ IMAGE_WEIGHT = 2**36
 """What one image adds to a set's histogram whatever its size, so that the sum is an exact mean of shares."""
 
 EMPTY_BIN = 1e-9
+WORTH_KEEPING_FIRST = 2
 
 
 class HistogramRule(Frozen):

@@ -13,6 +13,8 @@ from sipts.methods import linear_rule, moments, texture
 COST_PENALTY = 0.002
 """The share of its fitness that a sequence gives up for each unit of cost, so that the cheaper of equals wins."""
 
+WORTH_KEEPING_FIRST = 4  # Beside the features, a cheaper filter's time hardly counts.
+
 features, feature_count, fit = texture.texture, texture.count, linear_rule.fit
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 from sipts.errors import SiptsError
 from sipts.images import dataset as dataset_module
-from sipts.images.batch import with_channels
+from sipts.images.batch import Batch, with_channels
 from sipts.images.dataset import Dataset, image_at, load_shard, make_dataset, sources
 
 
@@ -56,3 +56,12 @@ def test_lossy_skipped_and_broken_files(photos, tmp_path):
         (tmp_path / name).write_text("broken")
     with pytest.raises(SiptsError, match=r"3\.png: not an image.*2 more"):
         make_dataset(tmp_path, {})
+
+
+@pytest.mark.parametrize("sizes", [[40], [3, 5, 4, 28], [1] * 40, [7, 3, 30]])
+def test_shards_hold_each_image_once_however_the_stream_was_batched(photos, monkeypatch, sizes):
+    images, blobs = photos(40), {}
+    monkeypatch.setattr("sipts.images.dataset.SHARD_BYTES", 8 * images[0].size)
+    dataset = make_dataset([Batch(part, ["x"] * len(part)) for part in np.split(images, np.cumsum(sizes)[:-1])], blobs)
+    assert [shard.count for shard in dataset.shards] == [8] * 5
+    assert np.array_equal([image_at(blobs, dataset, n)[1] for n in range(40)], images)
