@@ -8,7 +8,6 @@ Numba widens all integer arithmetic to 64 bits; the casts in kernels tell LLVM t
 import functools
 import hashlib
 import inspect
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -35,22 +34,25 @@ F = TypeVar("F", bound=Callable[..., Any])
 def kernel(function: F) -> F:
     """Compile once, cache on disk and release the GIL. No fast math, so every CPU gives the same bits."""
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    function.__qualname__ += f"_{_borrowed(function.__module__)}"  # Numba names the cache's files after this.
+    function.__qualname__ += f"_{_borrowed(function)}"  # Numba names the cache's files after this.
     compiled: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):  # No folder is writable, as in a locked-down container, so each process compiles.
         compiled.enable_caching()
     return cast(F, compiled)
 
 
-@functools.cache
-def _borrowed(module: str) -> str:
-    """A hash of the files that a module's kernels may call into.
+def _borrowed(function: Callable[..., Any]) -> str:
+    """A hash of the other files that a kernel may call into.
 
     Numba notices a change only in a kernel's own file, so after an upgrade it would go on running the old callees.
     """
-    imported = {inspect.getfile(value.py_func) for value in vars(sys.modules[module]).values() if is_jitted(value)}
-    sources = sorted(Path(file).read_bytes() for file in {*imported, __file__, lanes.__file__})
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:8]
+    imported = {inspect.getfile(value.py_func) for value in function.__globals__.values() if is_jitted(value)}
+    return _hash_of(frozenset({*imported, __file__, lanes.__file__} - {inspect.getfile(function)}))
+
+
+@functools.cache
+def _hash_of(files: frozenset[str]) -> str:
+    return hashlib.sha256(b"".join(sorted(Path(file).read_bytes() for file in files))).hexdigest()[:8]
 
 
 def inlined(function: F) -> F:

@@ -3,7 +3,8 @@
 import os
 import tarfile
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,16 +67,24 @@ def _items(source: Source, name: str, skipped: Skipped, channels: int | None) ->
 
 
 def _list_items(sources: Iterable[Source], name: str, skipped: Skipped, channels: int | None) -> Iterator[_Item]:
-    empty = True
+    empty, may_refill = True, not isinstance(sources, Sequence)
     for are_image_files, run in groupby(enumerate(sources), key=lambda pair: is_image_file(pair[1])):
         empty = False
         if are_image_files:  # A shell's *.png is decoded on all cores, as a folder is.
             yield from _file_items((files.single_file(Path(path)) for _, path in run), skipped)
         else:
             for position, source in run:
-                yield from _items(source, f"{name}[{position}]", skipped, channels)
+                items = _items(source, f"{name}[{position}]", skipped, channels)
+                yield from map(_copied, items) if may_refill and hasattr(source, "__array__") else items
     if empty:
         raise SiptsError("no images were given")
+
+
+def _copied(item: _Item) -> _Item:
+    """Images wait to be batched, and meanwhile a generator may put its next ones in the same buffer."""
+    if isinstance(item, _Image):
+        return item._replace(pixels=item.pixels.copy())
+    return replace(item, pixels=item.pixels.copy()) if isinstance(item, Batch) else item
 
 
 def is_image_file(source: Source) -> bool:

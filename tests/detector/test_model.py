@@ -88,3 +88,16 @@ def test_printing_a_sipts_gives_a_line_and_not_its_key(model):
         assert "sparse" in text
         assert len(text) < 300
         assert model.key not in text
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_generator_may_refill_one_buffer(model, count):
+    images = photos(12, 5)
+
+    def refilled():
+        buffer = np.empty_like(images[:count])
+        for start in range(0, len(images), count):
+            buffer[:] = images[start : start + count]
+            yield buffer
+
+    assert np.array_equal(model.score(refilled()), model.score(images))
