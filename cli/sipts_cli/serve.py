@@ -4,17 +4,13 @@ from typing import Annotated
 
 import typer
 
+from sipts_cli import options
+
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")]
 Host = Annotated[str, typer.Option(metavar="H", help="The address to listen on. Any but loopback needs SIPTS_TOKEN.")]
 
 
-def serve(
-    model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A SIPTS file, or a published name, name:3 or name@alias.")
-    ],
-    port: Port = 8000,
-    host: Host = "127.0.0.1",
-) -> None:
+def serve(model: options.Model, port: Port = 8000, host: Host = "127.0.0.1") -> None:
     """Judge images over HTTP, and record the flagged ones. A name or an alias is followed as it moves."""
     from sipts_service.server import run
     from sipts_service.site import Site

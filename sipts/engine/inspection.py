@@ -158,7 +158,7 @@ def explain(model: Sipts, image: Batch | Unreadable) -> tuple[Verdict, list[Opin
     [verdict], [batch] = model.detect(image), model.judge.suitable([image])
     if isinstance(batch, Unreadable):
         return verdict, []
-    logits = model.judge.opinions(batch.pixels)[0, ..., 0].tolist()
+    logits = model.judge.opinions(batch.pixels, draws=model.judge.draw(batch.pixels))[0, ..., 0].tolist()
     return verdict, [
         Opinion(
             member.sequence,

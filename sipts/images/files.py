@@ -120,7 +120,7 @@ def _walk(folder: str, originals: dict[str, str], above: frozenset[str], skipped
 
 
 def _read_file(path: str, original: str = "") -> File:
-    """In four system calls, where a file object makes eight, since each hands the GIL to a decoding thread."""
+    """In four system calls, where a file object makes eight, since a folder's files are read on one core."""
     try:
         descriptor = os.open(path, _READ_BYTES)
         try:

@@ -45,7 +45,7 @@ def _revision(db: Database, connection: Connection) -> str | None:
 def _choose_file_format(db: Database) -> None:
     """Settings that stay with the file, and must come before anything is written to it.
 
-    Large pages make images three times as cheap to store, and vacuuming lets the file shrink.
+    Large pages make images cheaper to store, and vacuuming lets the file shrink.
     """
     for attempts_left in reversed(range(100)):
         try:
