@@ -13,10 +13,12 @@ from sipts.images.dataset import image_at
 from sipts_cli.main import run
 from sipts_store import open_store
 
+HERE = Path(__file__).parent
+
 
 @pytest.fixture(params=range(1, VERSION + 1))
 def folder(request):
-    return Path(__file__).parent / str(request.param)
+    return HERE / str(request.param)
 
 
 def verdicts(model, folder):
@@ -41,7 +43,71 @@ def test_a_database_opens_whole(folder, tmp_path, monkeypatch):
 
 
 def test_a_key_draws_the_sets_that_it_always_has():
-    folder = Path(__file__).parent / "1"
+    folder = HERE / "1"
     model = sipts.load(folder / "residual.sipts")
     judge = model.changed(key="7" * 64, sets=model.sets[:1] * 100).judge
     assert judge.draw(np.load(folder / "images.npy")).tolist() == [75, 15, 70, 70, 20, 90, 94, 6]
+
+
+def unpacked(path):
+    return gzip.decompress(path.read_bytes())
+
+
+def full_verdicts(model, images):
+    return [[v.adversarial, v.score, v.attack, list(v.members)] for v in model.detect(images)]
+
+
+def kept_files():
+    return sorted(HERE.glob("*/thorough/*.sipts.gz"))
+
+
+def expected_of(file):
+    return json.loads(unpacked(file.with_name(file.name.replace(".sipts", ".json"))))
+
+
+@pytest.mark.parametrize("file", kept_files(), ids=lambda file: f"{file.parts[-3]}-{file.name}")
+def test_every_set_of_a_kept_file_scores_to_the_bit(file, monkeypatch):
+    model, expected, images = sipts.Sipts.from_bytes(unpacked(file)), expected_of(file), file.with_name("images.zip")
+    assert full_verdicts(model, images) == expected["verdicts"]
+    assert full_verdicts(sipts.Sipts.from_bytes(model.to_bytes()), images) == expected["verdicts"]
+    for chosen, scores in zip(model.sets, expected["by_set"], strict=True):
+        assert [verdict.score for verdict in model.changed(sets=[chosen]).detect(images)] == scores
+    monkeypatch.setenv("SIPTS_SECRET", "a secret")
+    assert full_verdicts(sipts.Sipts.from_bytes(unpacked(file)), images) == expected["with_secret"]
+
+
+@pytest.fixture
+def old_store(folder, tmp_path, monkeypatch):
+    (tmp_path / "old.db").write_bytes(unpacked(folder / "thorough/sipts.db.gz"))
+    monkeypatch.setenv("SIPTS_DATABASE_URL", f"sqlite:///{tmp_path / 'old.db'}")
+    assert run(["db", "upgrade"]) == 0
+    with open_store() as store:
+        yield store
+
+
+def test_published_versions_aliases_and_events_are_kept(folder, old_store):
+    kept = folder / "thorough"
+    for reference, name in {
+        "colour:1": "colour",
+        "colour@production": "recalibrated",
+        "grey": "grey",
+    }.items():
+        model = old_store.models.load(old_store.models.find(reference))
+        assert full_verdicts(model, kept / "images.zip") == expected_of(kept / f"{name}.sipts.gz")["verdicts"]
+    [event] = old_store.events.page()
+    assert (event.attack, event.score, old_store.events.image(event.id)[:4]) == ("dots", 7.5, b"\x89PNG")
+    for job in old_store.jobs.page():
+        assert run(["jobs", "show", str(job.id)]) == 0
+
+
+def test_unfinished_jobs_end_as_they_would_have(folder, old_store):
+    for expected in json.loads((folder / "thorough/unfinished.json").read_text()):
+        assert len(old_store.work.history(expected["job"])) == expected["stored_generations"]
+        assert run(["jobs", "resume", str(expected["job"])]) == 0
+        result = old_store.work.result(expected["job"])
+        for attack, best in expected["best"].items():
+            assert result.best[attack].sequence == best["sequence"]
+            assert result.best[attack].fitness == pytest.approx(best["fitness"])
+        assert [member.sequence for member in result.model.members] == expected["members"]
+        assert result.model.threshold == pytest.approx(expected["threshold"], rel=1e-4)
+        assert result.report.mean_recall == pytest.approx(expected["mean_recall"])
