@@ -1,0 +1,59 @@
+"""What the user's software does to a file before the classifier sees it. `images.preparing` does the same."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from sipts.frozen import Frozen
+
+Side = Annotated[int, Field(ge=1, le=8192)]
+Level = Annotated[int, Field(ge=0, le=255)]
+Size = tuple[int, int]
+"""A height and a width."""
+
+Interpolation = Literal[
+    "bilinear",
+    "bicubic",
+    "lanczos",
+    "nearest",
+    "box",
+    "hamming",
+    "opencv-linear",
+    "opencv-cubic",
+    "opencv-lanczos",
+    "opencv-nearest",
+    "opencv-area",
+]
+"""Pillow's, which torchvision and timm use, and OpenCV's, of which only `area` smooths what it shrinks."""
+
+
+class Pipeline(Frozen):
+    """Rotate, flatten, resize and crop, in that order. Sizes are rounded as torchvision rounds them."""
+
+    resize: Side | tuple[Side, Side] | None = None
+    """The short side, or a height and a width."""
+    crop: Side | tuple[Side, Side] | None = None
+    """The side of the square to take from the centre, or its height and width. A smaller image is padded with black."""
+    interpolation: Interpolation = "bilinear"
+    exif_rotation: bool = False
+    background: tuple[Level, Level, Level] | None = None
+    """The colour behind transparent pixels. With none the alpha channel is dropped, as by `convert("RGB")`."""
+
+    def resized(self, height: int, width: int) -> Size:
+        if self.resize is None:
+            return height, width
+        if isinstance(self.resize, tuple):
+            return self.resize
+        long = int(self.resize * max(height, width) / min(height, width))
+        return (long, self.resize) if width <= height else (self.resize, long)
+
+    def cropped(self, height: int, width: int) -> Size:
+        return (self.crop, self.crop) if isinstance(self.crop, int) else self.crop or (height, width)
+
+    def corner(self, height: int, width: int) -> tuple[int, int]:
+        """The crop's top and left in a resized image. They are negative where the image is padded."""
+        top, left = (
+            round(spare / 2) if (spare := side - kept) >= 0 else -(-spare // 2)
+            for side, kept in zip((height, width), self.cropped(height, width), strict=True)
+        )
+        return top, left
