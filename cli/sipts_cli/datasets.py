@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sipts_cli import options
-from sipts_cli.output import facts, print_json, say, table, when
+from sipts_cli.output import facts, print_json, say, table, tell, when
 from sipts_cli.progress import progress_bar
 
 app = typer.Typer(help="List, add, inspect and delete stored sets of images.")
@@ -36,12 +36,16 @@ def add(
     as_json: options.AsJson = False,
 ) -> None:
     """Store images. Those that are stored already are not stored again."""
+    from sipts.images.batch import Unreadable
     from sipts_orchestrator.datasets import import_dataset
 
+    unreadable: list[Unreadable] = []
     with options.connect() as store, progress_bar() as bar:
-        dataset, new = import_dataset(store, paths, name, partial(bar.reading, "images"))
+        dataset, new = import_dataset(store, paths, name, partial(bar.reading, "images"), left_out=unreadable.append)
+    for item in unreadable:
+        tell(f"Left out {item}")
     if as_json:
-        print_json({**asdict(dataset), "new": new})
+        print_json({**asdict(dataset), "new": new, "unreadable_files": list(map(asdict, unreadable))})
     else:
         say(f"Dataset {dataset.id}, {dataset.name}, {'now' if new else 'already'} has these {dataset.images:,} images.")
 
@@ -63,11 +67,14 @@ def show(key: Key, as_json: options.AsJson = False) -> None:
             "Duplicates": f"{content.duplicates:,}",
             "Saved lossily": f"{content.lossy:,}",
             "Skipped files": f"{content.skipped:,}{examples}",
+            "Left out": f"{content.unreadable:,}",
             "Added": when(stored.created),
             "Digest": stored.digest,
             "Used by jobs": ", ".join(map(str, jobs)) or "none",
         }
     )
+    if content.unreadable_files:
+        table(["File", "Cause"], ([item.source, item.error] for item in content.unreadable_files), "Left out")
 
 
 @app.command()

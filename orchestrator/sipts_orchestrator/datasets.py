@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sipts.errors import SiptsError
-from sipts.images.dataset import make_dataset
+from sipts.images.dataset import LeftOut, make_dataset
 from sipts.images.read import Source
 from sipts_store import Store
 from sipts_store.datasets import StoredDataset
@@ -14,13 +14,22 @@ MAX_NAME = 100
 
 
 def import_dataset(
-    store: Store, source: Source, name: str | None = None, progress: Callable[[int], None] | None = None
+    store: Store,
+    source: Source,
+    name: str | None = None,
+    progress: Callable[[int], None] | None = None,
+    *,
+    left_out: LeftOut | None = None,
 ) -> tuple[StoredDataset, bool]:
-    """The dataset with these images, whole or not at all, and whether it is new. A list of paths makes one dataset."""
+    """The dataset with these images, stored whole or not at all, and whether it is new.
+
+    A list of paths makes one dataset. The other arguments are those of `make_dataset`.
+    """
     if name is not None and not (name.strip() and name.isprintable() and len(name) <= MAX_NAME):
         raise SiptsError(f"A dataset's name must be 1 to {MAX_NAME} printable characters, unlike {name!r:.120}.")
     with store.blobs.draft() as draft:
-        return store.datasets.add(name or _default_name(source), make_dataset(source, draft, progress), draft)
+        dataset = make_dataset(source, draft, progress, left_out=left_out)
+        return store.datasets.add(name or _default_name(source), dataset, draft)
 
 
 def _default_name(source: Source) -> str:

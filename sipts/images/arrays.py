@@ -4,22 +4,26 @@ import math
 import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sipts.errors import SiptsError
-from sipts.images.batch import BATCH_BYTES, Batch, Pixels
+from sipts.images.batch import BATCH_BYTES, Batch, Pixels, Unreadable
 from sipts.images.limits import MAX_PIXELS, TOO_MANY_PIXELS
 
 Array = NDArray[Any]
 
+WHITES = (1, 255, 65535)
 MIN_FLAT_SIDE = 16
 """Shorter rows are likelier to be labels, or the rows of one small image, than flattened images."""
 MAX_ASPECT = 4
 MAX_NORMALISED = 8
 """Floats that peak between 1 and this are standard scores or unclipped attacks, not very dark 0–255 images."""
+
+TRANSPARENT = "has transparent pixels; flatten it onto the background that the classifier sees"
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,15 @@ class Layout:
         else:
             images = array.reshape(-1, self.height, self.width, self.channels)
         return np.require(without_alpha(to_8_bits(images, self.white)), requirements=["C", "W"])
+
+    def on_a_smaller_scale(self, array: Array) -> NDArray[np.bool_]:
+        """For each image, whether it lies between black and the first level, as 0–1 does on a scale of 0–255."""
+        values, level = array.reshape(-1, math.prod(self.image_shape)), self.white / 255
+        if level < 1 or (level == 1 and self.dtype.kind != "f"):
+            return np.zeros(len(values), bool)
+        dark = values.max(1) <= level * 255.5 / 255
+        dark[dark] = (values[dark] % level != 0).any(1)
+        return dark
 
     def restore(self, pixels: Pixels) -> Array:
         """The inverse of `pixels`: exactly these 8-bit images, in the caller's layout, dtype and scale."""
@@ -75,15 +88,23 @@ def interpret(array: Array, channels: int | None = None) -> Layout:
     return Layout(shape, height, width, depth, channels_first, single, array.dtype, white_of(array))
 
 
-def array_batches(array: Array, name: str, channels: int | None = None) -> Iterator[Batch]:
+def array_batches(array: Array, name: str, channels: int | None = None) -> Iterator[Batch | Unreadable]:
     """An array's images, a few megabytes at a time, named `name[0]`, `name[1]` and so on."""
     layout = interpret(array, channels)
-    start = 0
+    numbers = count()
     for part in [array] if layout.single else _slices(array):
-        pixels = layout.pixels(part)
-        sources = [f"{name}[{i}]" for i in range(start, start + len(pixels))]
-        yield Batch(pixels, sources, rounded=array.dtype.kind == "f")
-        start += len(pixels)
+        pixels, start = layout.pixels(part), 0
+        for lost, run in groupby(layout.on_a_smaller_scale(part).tolist()):
+            sources = [f"{name}[{next(numbers)}]" for _ in run]
+            if lost:
+                yield from (Unreadable(source, smaller_scale(layout.white)) for source in sources)
+            else:
+                yield Batch(pixels[start : start + len(sources)], sources, rounded=array.dtype.kind == "f")
+            start += len(sources)
+
+
+def smaller_scale(white: int) -> str:
+    return f"it seems to run from 0 to {WHITES[WHITES.index(white) - 1]}, and would be black on a scale of 0 to {white}"
 
 
 def as_array(tensor: Any) -> Array:
@@ -103,10 +124,10 @@ def to_8_bits(values: Array, white: int) -> Pixels:
 
 
 def without_alpha(pixels: Pixels) -> Pixels:
-    if pixels.shape[-1] not in (2, 4):
+    if pixels.shape[-1] != 4:
         return pixels
     if pixels[..., -1].min() < 255:
-        raise SiptsError("has transparent pixels; flatten it onto the background that the classifier sees")
+        raise SiptsError(TRANSPARENT)
     return pixels[..., :-1]
 
 

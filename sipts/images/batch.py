@@ -39,6 +39,9 @@ class Unreadable:
     source: str
     error: str
 
+    def __str__(self) -> str:
+        return f"{self.source}: {self.error}"
+
 
 def is_grey(pixels: Pixels) -> NDArray[np.bool_]:
     """For each of N×H×W×C images, whether its channels are equal."""

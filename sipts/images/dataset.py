@@ -1,10 +1,12 @@
 """Datasets: immutable sets of images, stored as shards that are named by their content."""
 
 import hashlib
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from sipts.errors import SiptsError
 from sipts.frozen import Frozen
 from sipts.images.batch import Batch, Pixels, Unreadable, is_grey
+from sipts.images.originals import ORIGINALS
 from sipts.images.read import Source, read
 from sipts.images.shards import RECORD, Blobs, Shard, describe, load_records, load_shard, save_shard, sources
 
@@ -20,6 +23,11 @@ __all__ = ["Blobs", "Dataset", "Shard", "Sizes", "column", "image_at", "load_sha
 
 SHARD_BYTES = 1 << 19
 EXAMPLES = 5
+MOST_LISTED = 1000
+
+LeftOut = Callable[[Unreadable], None]
+
+log = logging.getLogger(__name__)
 
 
 class Sizes(Frozen):
@@ -52,13 +60,23 @@ class Dataset(Frozen):
     skipped: int = 0
     """How many files were not images."""
     skipped_names: tuple[str, ...] = ()
+    unreadable: int = 0
+    """How many images, or files that may hold images, could not be read and were left out."""
+    unreadable_files: tuple[Unreadable, ...] = ()
+    """The first MOST_LISTED of them."""
 
     def blob_hashes(self) -> set[str]:
         return {hash for shard in self.shards for hash in (shard.hash, shard.index)}
 
 
-def make_dataset(source: Source, blobs: Blobs, progress: Callable[[int], None] | None = None) -> Dataset:
-    """Read `source` into `blobs`. `progress` is told how many images have been stored so far."""
+def make_dataset(
+    source: Source, blobs: Blobs, progress: Callable[[int], None] | None = None, *, left_out: LeftOut | None = None
+) -> Dataset:
+    """Read `source` into `blobs`. `progress` is told how many images have been stored so far.
+
+    Each image that cannot be read is given to `left_out`, or else logged as a warning.
+    """
+    unreadable: list[Unreadable] = []
     tally: Counter[str] = Counter()
     skipped_names: list[str] = []
 
@@ -70,7 +88,7 @@ def make_dataset(source: Source, blobs: Blobs, progress: Callable[[int], None] |
     shards = []
     digests, links = bytearray(), hashlib.sha256()
     sizes: Counter[tuple[int, int]] = Counter()
-    for batches in _shard_loads(_grey_as_grey(_unbroken(read(source, skip)))):
+    for batches in _shard_loads(_grey_as_grey(_readable(read(source, skip), unreadable))):
         records = np.concatenate([describe(batch) for batch in batches], dtype=RECORD)
         shards.append(save_shard(blobs, batches, records))
         digests += records["digest"].tobytes()
@@ -81,8 +99,9 @@ def make_dataset(source: Source, blobs: Blobs, progress: Callable[[int], None] |
             tally.update(count=count, colour=channels > 1, lossy=count * batch.lossy, rounded=count * batch.rounded)
         if progress:
             progress(tally["count"])
-    if not shards:
-        raise SiptsError("no images were given")
+    _check_enough(tally["count"], unreadable)
+    for item in unreadable:
+        (left_out or _warn)(item)
     return Dataset(
         digest=hashlib.sha256(digests + links.digest()).hexdigest(),
         shards=tuple(shards),
@@ -94,6 +113,8 @@ def make_dataset(source: Source, blobs: Blobs, progress: Callable[[int], None] |
         duplicates=tally["count"] - len(np.unique(np.frombuffer(digests, RECORD["digest"]))),
         skipped=tally["skipped"],
         skipped_names=tuple(skipped_names),
+        unreadable=len(unreadable),
+        unreadable_files=tuple(unreadable[:MOST_LISTED]),
     )
 
 
@@ -114,13 +135,28 @@ def column(blobs: Blobs, dataset: Dataset, *fields: str) -> NDArray[Any]:
     return np.concatenate([load_records(blobs, shard)[list(fields)].astype(dtype) for shard in dataset.shards])
 
 
-def _unbroken(items: Iterator[Batch | Unreadable]) -> Iterator[Batch]:
+def _readable(items: Iterable[Batch | Unreadable], unreadable: list[Unreadable]) -> Iterator[Batch]:
     for item in items:
-        if isinstance(item, Unreadable):
-            others = sum(isinstance(later, Unreadable) for later in items)
-            raise SiptsError(f"{item.source}: {item.error}" + (f" ({others} more cannot be read)" if others else ""))
-        if len(item):
-            yield item
+        if not isinstance(item, Unreadable):
+            if len(item):
+                yield item
+        elif PurePath(item.source).name == ORIGINALS:  # Without its links, twins could fall on both sides of the split.
+            raise SiptsError(str(item))
+        else:
+            unreadable.append(item)
+
+
+def _check_enough(count: int, unreadable: list[Unreadable]) -> None:
+    if len(unreadable) > count:
+        causes = "; ".join(map(str, unreadable[:EXAMPLES]))
+        share = f"{len(unreadable):,} of {count + len(unreadable):,} cannot be read, so the source is probably wrong"
+        raise SiptsError(f"{causes} ({share})" if count or len(unreadable) > 1 else causes)
+    if not count:
+        raise SiptsError("no images were given")
+
+
+def _warn(item: Unreadable) -> None:
+    log.warning("Left out %r: %s", item.source, item.error)
 
 
 def _grey_as_grey(batches: Iterable[Batch]) -> Iterator[Batch]:

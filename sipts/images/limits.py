@@ -1,7 +1,5 @@
 """How large an input may be. Each limit is far above real use, and is there to stop a decompression bomb."""
 
-import os
-
 from sipts.errors import SiptsError
 
 MAX_PIXELS = 1 << 27
@@ -14,9 +12,7 @@ FREE_EXPANSION_BYTES = 1 << 30
 
 TOO_MANY_PIXELS = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels an image"
 TOO_MANY_BYTES = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB a file"
-
-# OpenCV checks this between reading a header and allocating. It reads the variable once, when cv2 is first imported.
-os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
+TOO_MANY_UNNAMED_BYTES = f"larger than the limit of {MAX_CLUTTER_BYTES >> 20} MiB for a file without an image's suffix"
 
 
 def check_expansion(packed: int, unpacked: int) -> None:

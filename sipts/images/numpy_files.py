@@ -4,7 +4,6 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,19 +17,19 @@ from sipts.images.limits import check_expansion
 OBJECTS = "holds pickled Python objects, which are never loaded; save one numeric array, or image files"
 
 
-def open_npy(path: Path) -> Array:
+def npy_array(path: Path) -> Iterator[Array]:
     with path.open("rb") as file:
-        _, dtype = _header(file)
+        _, dtype = read_header(file)
     if dtype.hasobject:
         raise SiptsError(OBJECTS)
     try:
-        return npy.open_memmap(path, mode="r")
+        array = npy.open_memmap(path, mode="r")
     except ValueError as error:
         raise SiptsError("is cut short: it holds fewer values than its header says") from error
+    yield array
 
 
-@contextmanager
-def open_npz(path: Path) -> Iterator[Array]:
+def npz_array(path: Path) -> Iterator[Array]:
     """The one array of images in the file. It is unpacked to a temporary file, so that it can be mapped."""
     with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         member = _image_member(archive)
@@ -38,7 +37,7 @@ def open_npz(path: Path) -> Iterator[Array]:
         unpacked = Path(folder, "images.npy")
         with archive.open(member) as packed, unpacked.open("wb") as file:
             shutil.copyfileobj(packed, file)
-        yield open_npy(unpacked)
+        yield from npy_array(unpacked)
 
 
 def _image_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
@@ -46,7 +45,7 @@ def _image_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     for member in archive.infolist():
         if member.filename.endswith(".npy"):
             with archive.open(member) as file:
-                headers[member] = _header(file)
+                headers[member] = read_header(file)
     shapes = {member: shape for member, (shape, dtype) in headers.items() if dtype.kind in "buif"}
     # A plain matrix may be one grey image, but beside a stack of images it is labels or logits.
     stacks = [member for member, shape in shapes.items() if len(shape) > 2 or (len(shape) == 2 and flat_side(shape[1]))]
@@ -59,7 +58,7 @@ def _image_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     return candidates[0]
 
 
-def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
     try:
         read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, _, dtype = read(file)

@@ -1,32 +1,33 @@
 """The one loader: any source of images becomes a stream of batches."""
 
 import os
-import tarfile
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from sipts.errors import SiptsError
 from sipts.images import files
-from sipts.images.arrays import array_batches, as_array, to_8_bits, white_of, without_alpha
+from sipts.images.archives import DAMAGE
+from sipts.images.arrays import array_batches, as_array
 from sipts.images.batch import BATCH_BYTES, Batch, Pixels, Unreadable
-from sipts.images.decoding import decode, is_lossy
-from sipts.images.files import IMAGE_SUFFIXES, File, Skipped
-from sipts.images.numpy_files import open_npy, open_npz
+from sipts.images.clutter import why_unjudged
+from sipts.images.containers import container_of
+from sipts.images.decoding import decode, decode_image
+from sipts.images.files import File
+from sipts.images.image_formats import IMAGE_SUFFIXES
 from sipts.images.parallel import decode_all
 
-__all__ = ["Source", "decode", "read"]
+__all__ = ["Skipped", "Source", "decode", "read"]
 
 Source = Any
 """A path, a NumPy array, a torch tensor, a PIL image, a Batch, or an iterable of any of these."""
 
-TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
-PICKLE_SUFFIXES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
+Skipped = Callable[[str], None]
 
 
 class _Image(NamedTuple):
@@ -45,8 +46,9 @@ _Item = Batch | Unreadable | _Image
 def read(source: Source, skipped: Skipped | None = None, channels: int | None = None) -> Iterator[Batch | Unreadable]:
     """Stream the images of `source` in order, with neighbours of one shape in batches of a few megabytes.
 
-    A broken image yields an Unreadable; a source that is wrong as a whole raises SiptsError. `skipped` is told the
-    name of each file that is not an image. `channels` only settles whether a 3×H×W array is one image or three.
+    A broken image, or an unread file that may hold images, yields an Unreadable; a source that is wrong as a whole
+    raises SiptsError. `skipped` is told the name of every other file that is not an image. `channels` only settles
+    whether a 3×H×W array is one image or three.
     """
     return _batched(_items(source, "", skipped or (lambda name: None), channels))
 
@@ -56,7 +58,7 @@ def _items(source: Source, name: str, skipped: Skipped, channels: int | None) ->
         yield source
     elif isinstance(source, str | os.PathLike):
         yield from _path_items(source, skipped, channels)
-    elif hasattr(source, "getbands"):
+    elif isinstance(source, Image.Image):
         yield _pil_item(source, name or "[0]")
     elif hasattr(source, "__array__"):
         yield from _array_items(source, name, channels)
@@ -101,40 +103,33 @@ def _path_items(source: str | os.PathLike[str], skipped: Skipped, channels: int 
         for item in _open_path(path, skipped, channels):
             empty = False
             yield item
-    except (zipfile.BadZipFile, tarfile.TarError, EOFError) as error:
+    except DAMAGE as error:
         raise SiptsError(f"{path}: not a valid archive, or damaged or cut short") from error
     except (SiptsError, *files.READ_ERRORS) as error:
         raise SiptsError(f"{getattr(error, 'filename', None) or path}: {files.describe(error)}") from error
     if empty:
-        raise SiptsError(f"{path}: holds no image files (archives and arrays inside it are not opened)")
+        raise SiptsError(f"{path}: holds no image files")
 
 
 def _open_path(path: Path, skipped: Skipped, channels: int | None) -> Iterator[_Item]:
-    name = path.name.lower()
+    container = container_of(path.name)
     if path.is_dir():
-        yield from _file_items(files.folder_files(path, skipped), skipped)
-    elif name.endswith(".zip"):
-        yield from _file_items(files.zip_files(path, skipped), skipped)
-    elif name.endswith(TAR_SUFFIXES):
-        yield from _file_items(files.tar_files(path, skipped), skipped)
-    elif name.endswith(".npy"):
-        yield from array_batches(open_npy(path), str(path), channels)
-    elif name.endswith(".npz"):
-        with open_npz(path) as array:
-            yield from array_batches(array, str(path), channels)
-    elif name.endswith(PICKLE_SUFFIXES):
-        raise SiptsError("pickles are never loaded, since they can run code; save the images with numpy.save")
+        yield from _file_items(files.folder_files(path), skipped)
+    elif container and container.files:
+        yield from _file_items(container.files(path), skipped)
+    elif container and container.array:
+        for array in container.array(path):
+            yield from array_batches(array, files.printable(str(path)), channels)
     else:
-        file = files.single_file(path)
-        yield Unreadable(file.source, file.error) if file.error else decode(file.data, file.source)
+        yield from _file_items([files.single_file(path)], skipped)
 
 
 def _file_items(stream: Iterable[File], skipped: Skipped) -> Iterator[_Item]:
     for file, image in decode_all(stream):
         if not isinstance(image, str):
-            yield _Image(image, file.source, is_lossy(file.data), False, file.original)
-        elif file.source.lower().endswith(IMAGE_SUFFIXES):
-            yield Unreadable(file.source, image)
+            yield _Image(image.pixels, file.source, image.lossy, False, file.original)
+        elif cause := why_unjudged(file, image):
+            yield Unreadable(file.source, cause)
         else:
             skipped(file.source)
 
@@ -144,23 +139,20 @@ def _array_items(source: Source, name: str, channels: int | None) -> Iterator[_I
         array = source if isinstance(source, np.memmap) else as_array(source)
         for batch in array_batches(array, name, channels):
             # In a list of single images, each is named by its place in the list.
-            alone = name and batch.pixels.size == array.size and len(batch) == 1
-            yield _Image(batch.pixels[0], name, rounded=batch.rounded) if alone else batch
+            if name and isinstance(batch, Batch) and batch.pixels.size == array.size and len(batch) == 1:
+                yield _Image(batch.pixels[0], name, rounded=batch.rounded)
+            else:
+                yield batch
     except SiptsError as error:
         raise SiptsError(f"the array{name and ' at '}{name} {error}") from error
 
 
-def _pil_item(image: Any, name: str) -> _Item:
+def _pil_item(image: Image.Image, name: str) -> _Item:
     try:
-        if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these, not scale them.
-            values = np.asarray(image)[..., None]
-            pixels = to_8_bits(values, 65535 if image.mode.startswith("I;16") else white_of(values))
-        else:
-            mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
-            pixels = without_alpha(np.atleast_3d(np.array(image.convert(mode))))
-    except (SiptsError, OSError, ValueError, SyntaxError) as error:
-        return Unreadable(name, files.describe(error))
-    return _Image(pixels, name, lossy=image.format in ("JPEG", "MPO", "AVIF"))
+        pixels, lossy = decode_image(image)
+    except SiptsError as error:
+        return Unreadable(name, str(error))
+    return _Image(pixels, name, lossy)
 
 
 def _batched(items: Iterable[_Item]) -> Iterator[Batch | Unreadable]:

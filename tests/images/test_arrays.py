@@ -72,6 +72,16 @@ def test_scale_is_decided_for_the_whole_array(photos, pixels_of, monkeypatch):
     assert [batch.sources for batch in read(pixels)] == [["[0]"], ["[1]"], ["[2]"]]
 
 
+@pytest.mark.parametrize(("dim", "bright"), [(lambda x: x / 255, 255), (lambda x: x.astype(np.uint16), 257)])
+def test_one_bright_image_does_not_turn_the_others_black(photos, dim, bright):
+    pixels = photos(3)
+    array = dim(pixels)
+    array[1] *= bright
+    before, batch, after = read(array)
+    assert np.array_equal(batch.pixels, pixels[1:2])
+    assert [(item.source, "would be black" in item.error) for item in (before, after)] == [("[0]", True), ("[2]", True)]
+
+
 def test_opaque_alpha_is_dropped_and_restored(photos):
     pixels = photos(2)
     rgba = np.concatenate([pixels / 255, np.ones((2, 24, 32, 1))], axis=-1)

@@ -45,16 +45,32 @@ def test_the_form_leaves_no_trace(photos):
     assert make_dataset(grey[1:], {}).digest != datasets[0].digest
 
 
-def test_lossy_skipped_and_broken_files(photos, tmp_path):
+def test_lossy_and_skipped_files(photos, tmp_path):
     for name, image in zip(["0.png", "1.jpg", "2.jpg"], photos(3), strict=True):
         Image.fromarray(image).save(tmp_path / name)
     (tmp_path / "labels.csv").write_text("0,cat")
     dataset = make_dataset(tmp_path, {})
     assert (dataset.lossy, dataset.skipped, dataset.skipped_names) == (2, 1, (str(tmp_path / "labels.csv"),))
 
-    for name in "3.png", "4.png", "5.png":
+
+def test_broken_images_are_left_out_and_each_is_named(photos, tmp_path, caplog):
+    for n, image in enumerate(photos(3)):
+        Image.fromarray(image).save(tmp_path / f"{n}.png")
+    whole = make_dataset(tmp_path, {})
+    (tmp_path / "1a.png").write_text("broken")
+    Image.new("RGBA", (8, 8)).save(tmp_path / "1b.png")
+    dataset = make_dataset(tmp_path, {})
+    assert (dataset.digest, dataset.unreadable) == (whole.digest, 2)
+    for (name, cause), item, message in zip(
+        [("1a.png", "not an image"), ("1b.png", "transparent")], dataset.unreadable_files, caplog.messages, strict=True
+    ):
+        assert item.source.endswith(name) and cause in item.error
+        assert name in message and cause in message
+    assert Dataset.model_validate_json(dataset.model_dump_json()) == dataset
+
+    for name in "3.png", "4.png":
         (tmp_path / name).write_text("broken")
-    with pytest.raises(SiptsError, match=r"3\.png: not an image.*2 more"):
+    with pytest.raises(SiptsError, match=r"1a\.png: not an image.*1b\.png: has transparent.*4 of 7 cannot be read"):
         make_dataset(tmp_path, {})
 
 

@@ -1,7 +1,5 @@
 import io
 import struct
-import subprocess
-import sys
 import zlib
 
 import cv2
@@ -13,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 from sipts.images.batch import Batch, Unreadable, with_channels
-from sipts.images.read import decode
+from sipts.images.read import decode, read
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 images = arrays(np.uint8, st.tuples(st.integers(1, 20), st.integers(1, 20), st.sampled_from([1, 3])))
@@ -46,9 +44,79 @@ def test_modes_give_the_colours_they_show(photos, mode):
     assert np.array_equal(decoded(saved(image)), image.convert("RGB"))
 
 
-def test_16_bits_are_rounded():
-    values = np.array([[0, 128, 129, 257 * 7 - 1, 65535]], np.uint16)
-    assert decoded(cv2.imencode(".png", values)[1].tobytes(), 1).ravel().tolist() == [0, 0, 1, 7, 255]
+def through_opencv(suffix, pixels, *options):
+    return cv2.imencode(suffix, pixels[..., ::-1], options)[1].tobytes()
+
+
+def netpbm(pixels, maxval):
+    values = np.rint(pixels * (maxval / 255)).astype(">u2" if maxval > 255 else "u1")
+    return b"P%d %d %d %d\n" % (5 if pixels.shape[2] == 1 else 6, *pixels.shape[1::-1], maxval) + values.tobytes()
+
+
+def cmyk(pixels):
+    return Image.frombytes("CMYK", pixels.shape[1::-1], np.dstack([pixels, pixels[::-1, :, 0]]).tobytes())
+
+
+UNUSUAL = {
+    "10-bit AVIF": lambda x: through_opencv(".avif", x.astype(np.uint16) * 4, cv2.IMWRITE_AVIF_DEPTH, 10),
+    "10-bit Netpbm": lambda x: netpbm(x, 1023),
+    "4-bit Netpbm": lambda x: netpbm(x, 15),
+    "16-bit grey up to 255": lambda x: through_opencv(".png", x[..., :1].astype(np.uint16)),
+    "16-bit colour": lambda x: through_opencv(".png", x.astype(np.uint16) * 256 + x[::-1]),
+    "CMYK JPEG": lambda x: saved(cmyk(x), "JPEG"),
+    "CMYK TIFF": lambda x: saved(cmyk(x), "TIFF"),
+    "JPEG 2000": lambda x: saved(Image.fromarray(x).convert("YCbCr"), "JPEG2000", irreversible=True),
+    "float TIFF": lambda x: saved(Image.fromarray(x[..., 0] * np.float32(0.99)), "TIFF"),
+    "a JPEG with a preview": lambda x: saved(x, "MPO", save_all=True, append_images=[Image.new("RGB", (4, 4))]),
+}
+
+
+def in_every_form(data, folder):
+    """What a file gives as a path, in a folder, as bytes and as a PIL image."""
+    (folder / "image").write_bytes(data)
+    return [*read(folder / "image"), *read(folder), decode(data, "x"), *read(Image.open(io.BytesIO(data)))]
+
+
+@pytest.mark.parametrize("make", UNUSUAL.values(), ids=UNUSUAL)
+def test_every_form_gives_what_pillow_gives_a_classifier(photos, tmp_path, make):
+    data = make(photos(1)[0])
+    expected = np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
+    for batch in in_every_form(data, tmp_path):
+        np.testing.assert_array_equal(with_channels(batch.pixels, 3)[0], expected)
+
+
+@pytest.mark.parametrize("shape", [(300, 301, 1), (700, 100, 3), (2, 70_000, 3)])
+def test_a_large_image_is_copied_whole(shape):
+    image = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    pixels = decode(saved(image, "PPM"), "x").pixels
+    assert np.array_equal(pixels[0], image) and pixels.flags.writeable
+
+
+@pytest.mark.parametrize(
+    "make", [lambda x: through_opencv(".png", x.astype(np.uint16) * 257), lambda x: netpbm(x, 1023)]
+)
+def test_deep_grey_that_fills_its_range_is_scaled(photos, tmp_path, make):
+    grey = photos(1, channels=1)
+    assert all(np.array_equal(batch.pixels, grey) for batch in in_every_form(make(grey[0]), tmp_path))
+
+
+@pytest.mark.parametrize("hide", [lambda x: x, lambda x: (x > 128) * 257, lambda x: x * 16])
+def test_deep_grey_cannot_hide_a_picture_in_the_dark(photos, tmp_path, hide):
+    values = hide(photos(1, channels=1)[0].astype(np.uint16)).astype(np.uint16)
+    values[0, 0] = 65535
+    assert all("8 bits" in item.error for item in in_every_form(through_opencv(".png", values), tmp_path))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_transparent_grey_level_is_refused_in_every_form(photos, tmp_path, dtype):
+    grey = photos(1, channels=1)[0, ..., 0].astype(dtype)
+    data = saved(Image.fromarray(grey), transparency=int(grey[0, 0]))
+    assert all("transparent" in item.error for item in in_every_form(data, tmp_path))
+
+
+@pytest.mark.parametrize("format", ["ICO", "TGA", "EPS", "PCX"])
+def test_only_the_named_formats_are_opened(photos, format):
+    assert "supported format" in decode(saved(photos(1, 32, 32)[0], format), "x").error
 
 
 @pytest.mark.parametrize(
@@ -63,7 +131,7 @@ def test_16_bits_are_rounded():
 def test_lossy_formats_are_read_and_marked(photos, format, mode, options):
     data = saved(Image.fromarray(photos(1)[0]).convert(mode), format, **options)
     assert decode(data, "x").lossy
-    assert np.abs(decoded(data) - np.asarray(Image.open(io.BytesIO(data)).convert("RGB"), int)).max() <= 2
+    assert np.array_equal(decoded(data), Image.open(io.BytesIO(data)).convert("RGB"))
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
@@ -93,7 +161,7 @@ def test_a_truncated_file_is_unreadable(photos, format, share, capfd):
     result = decode(data[: int(len(data) * share)], "cut")
     assert isinstance(result, Unreadable)
     assert result.source == "cut"
-    assert format == "PNG" or not capfd.readouterr().err  # libpng writes to stderr by itself.
+    assert not capfd.readouterr().err
 
 
 @pytest.mark.parametrize("format", ["PNG", "GIF", "TIFF", "WEBP"])
@@ -115,12 +183,10 @@ def test_too_many_pixels_are_refused_from_the_header():
     data = bytearray(saved(np.zeros((8, 8, 3), np.uint8)))
     data[16:24] = struct.pack(">II", 20_000, 20_000)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    # OpenCV takes its limit when it is first imported, so this needs a process of its own.
-    script = "import sys; from sipts.images.read import decode; print(decode(sys.stdin.buffer.read(), 'x').error)"
-    output = subprocess.run([sys.executable, "-c", script], input=bytes(data), capture_output=True, check=True)
-    assert b"134 megapixels" in output.stdout
+    assert "134 megapixels" in decode(bytes(data), "x").error
 
 
-def test_grey_with_opaque_alpha_in_two_channels_is_grey():
-    header = b"P7\nWIDTH 2\nHEIGHT 1\nDEPTH 2\nMAXVAL 255\nTUPLTYPE GRAYSCALE_ALPHA\nENDHDR\n"
-    assert decode(header + bytes([7, 255, 9, 255]), "a.pam").pixels.tolist() == [[[[7], [9]]]]
+def test_pillows_own_limit_is_neither_changed_nor_applied(photos, monkeypatch):
+    assert Image.MAX_IMAGE_PIXELS == 2**30 // 4 // 3
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert isinstance(decode(saved(photos(1)[0]), "x"), Batch)

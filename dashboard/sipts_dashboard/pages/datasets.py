@@ -4,15 +4,16 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from sipts.images.dataset import image_at
+from sipts.images.batch import Unreadable
+from sipts.images.dataset import LeftOut, image_at
 from sipts_dashboard.folders import SETTING, Folders
 from sipts_dashboard.installation import current
 from sipts_dashboard.ui import demo, routes, text
 from sipts_dashboard.ui.layout import caption, empty, facts, header, notice, problems, section, tiles
 from sipts_dashboard.ui.pictures import gallery, picture
 from sipts_dashboard.ui.presses import once
-from sipts_dashboard.ui.tables import Column, paged
-from sipts_dashboard.uploads import Progress, file_name, forget_uploads, import_uploads, named
+from sipts_dashboard.ui.tables import Column, paged, table
+from sipts_dashboard.uploads import Progress, as_uploaded, file_name, forget_uploads, import_uploads, named
 from sipts_orchestrator.datasets import import_dataset
 from sipts_store import Store
 from sipts_store.datasets import StoredDataset
@@ -30,6 +31,10 @@ COLUMNS: list[Column[StoredDataset]] = [
     Column("Images", lambda dataset: dataset.images, text.count),
     Column("MB", lambda dataset: dataset.bytes / 1e6, "{:,.1f}".format),
     Column("Added", lambda dataset: text.moment(dataset.created), text.when),
+]
+LEFT_OUT: list[Column[Unreadable]] = [
+    Column("File", lambda item: as_uploaded(item.source)),
+    Column("Cause", lambda item: item.error),
 ]
 
 
@@ -59,9 +64,9 @@ def _upload(store: Store) -> None:
         files = st.file_uploader("Files", accept_multiple_files=True, label_visibility="collapsed")
         name, asked = _name_and_button("Add dataset", "By default, each archive's own")
 
-    def store_uploads(progress: Progress) -> list[Added]:
+    def store_uploads(progress: Progress, left_out: LeftOut) -> list[Added]:
         groups = named([(file.name, file.getvalue()) for file in files], name)
-        added = [import_uploads(store, group, called, progress) for called, group in groups]
+        added = [import_uploads(store, group, called, progress, left_out) for called, group in groups]
         forget_uploads()
         return added
 
@@ -80,9 +85,14 @@ def _from_server(store: Store, folders: Folders) -> None:
         else:
             path = st.text_input("Path", placeholder="A folder, which is searched recursively, or a file")
         name, asked = _name_and_button("Read path", "By default, the end of the path")
-    if asked:
-        checked = folders.checked(path or "")
-        _add((checked, name), lambda progress: [import_dataset(store, checked, name or None, progress)])
+    if not asked:
+        return
+    checked = folders.checked(path or "")
+
+    def store_path(progress: Progress, left_out: LeftOut) -> list[Added]:
+        return [import_dataset(store, checked, name or None, progress, left_out=left_out)]
+
+    _add((checked, name), store_path)
 
 
 def _name_and_button(action: str, hint: str) -> tuple[str, bool]:
@@ -90,16 +100,26 @@ def _name_and_button(action: str, hint: str) -> tuple[str, bool]:
         return st.text_input("Name", placeholder=hint, width=320).strip(), st.form_submit_button(action)
 
 
-def _add(what: object, store_images: Callable[[Progress], list[Added]]) -> None:
+def _add(what: object, store_images: Callable[[Progress, LeftOut], list[Added]]) -> None:
     place = st.empty()
 
     def progress(images: int) -> None:
         place.caption(f"Stored {images:,} images…")
 
+    def add() -> tuple[list[Added], list[Unreadable]]:
+        unreadable: list[Unreadable] = []
+        return store_images(progress, unreadable.append), unreadable
+
     try:
-        (dataset, new), *others = once(("add", what), lambda: store_images(progress))
+        added, unreadable = once(("add", what), add)
     finally:
         place.empty()
+    if unreadable:
+        links = text.joined(text.link(dataset.name, routes.DATASETS.url(dataset=dataset.id)) for dataset, _ in added)
+        notice(text.joined([f"Left out {text.plural(len(unreadable), 'file')}. The other images are in", links], " "))
+        table("left out", LEFT_OUT, unreadable)
+        return
+    (dataset, new), *others = added
     if others:
         routes.SEARCH.go()
     routes.DATASETS.go(dataset=dataset.id, **({} if new else {"known": 1}))
@@ -124,6 +144,7 @@ def _one(store: Store, stored: StoredDataset) -> None:
         ("Duplicates", text.count(dataset.duplicates), "repeat an earlier image"),
         ("Saved lossily", text.count(dataset.lossy), "as JPEG, say"),
         ("Skipped files", text.count(dataset.skipped), "were not images"),
+        ("Left out", text.count(dataset.unreadable), "could not be read"),
     )
     links = [text.link(job, routes.JOBS.url(job=job)) for job in jobs[::-1][:JOBS_NAMED]]
     facts(
@@ -135,6 +156,9 @@ def _one(store: Store, stored: StoredDataset) -> None:
             "Digest": stored.digest,
         }
     )
+    if dataset.unreadable_files:
+        section("Left out")
+        paged("left out", LEFT_OUT, lambda limit, offset: dataset.unreadable_files[offset : offset + limit])
     section("Preview")
     shown = min(PREVIEWED, dataset.count)
     images = (image_at(store.blobs, dataset, n * dataset.count // shown) for n in range(shown))
