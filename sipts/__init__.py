@@ -6,7 +6,6 @@ Names are imported on first use, so that a program pays only for the parts that 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-import sipts.images.limits  # noqa: F401  OpenCV reads its pixel limit once, when it is first imported.
 from sipts.errors import SiptsError
 
 if TYPE_CHECKING:
