@@ -1,7 +1,7 @@
 """A SIPTS in front of a classifier."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from sipts.detector.model import Sipts, Verdict
 from sipts.errors import SiptsError
-from sipts.images.arrays import Array, Layout, as_array, interpret, to_8_bits
+from sipts.images.arrays import Layout, as_array
 from sipts.images.batch import Batch, Pixels
-
-WHITES = (1, 255, 65535)
+from sipts.integrations.rows import check_white, fixed_layout, problems
 
 
 @dataclass(frozen=True)
@@ -44,18 +43,17 @@ class Guard:
     def __post_init__(self) -> None:
         if not isinstance(self.model, Sipts):
             raise SiptsError("Guard takes the classifier and then a SIPTS, such as sipts.load(path) returns.")
-        if self.white not in (None, *WHITES):
-            raise SiptsError(f"white is the value of full intensity: 1, 255 or 65535, not {self.white!r}.")
+        check_white(self.white)
 
     def __call__(self, images: Any) -> Guarded:
         array = as_array(images)
         if array.shape[:1] == (0,):
             return Guarded(np.zeros(0, bool), None, [])
-        layout = self._layout(array)
+        layout = fixed_layout(array, self.white, self.model.channels)
         rows = array.reshape(-1, *layout.image_shape)
-        problems = _problems(rows, layout)
-        verdicts = {n: Verdict(f"[{n}]", None, error=problem) for n, problem in problems.items()}
-        readable = [n for n in range(len(rows)) if n not in problems]
+        refused = problems(rows, layout)
+        verdicts = {n: Verdict(f"[{n}]", None, error=problem) for n, problem in refused.items()}
+        readable = [n for n in range(len(rows)) if n not in refused]
         passed, outputs = np.zeros(len(rows), bool), None
         if readable:
             # Indexing copies, so nothing that the caller does to its array can change what was judged.
@@ -65,41 +63,6 @@ class Guard:
             if passed.any():
                 outputs = self.classifier(_like(images, layout, pixels[passed[readable]]))
         return Guarded(passed, outputs, [verdicts[n] for n in range(len(rows))])
-
-    def _layout(self, array: Array) -> Layout:
-        """From the shape and dtype alone, so that no input has a say in how its neighbours are read."""
-        # Shown one row of a matrix, `interpret` goes by its length, not by how smooth the matrix is.
-        shape = (1, array.shape[1]) if array.ndim == 2 else array.shape
-        try:
-            layout = interpret(np.broadcast_to(np.zeros((), array.dtype), shape), self.model.channels)
-        except SiptsError as error:
-            raise SiptsError(f"the array {error}") from error
-        if layout.single and array.ndim == 2:
-            layout = replace(layout, image_shape=array.shape, height=len(array))
-        return replace(layout, white=self.white or (65535 if array.dtype == np.uint16 else layout.white))
-
-
-def _problems(rows: Array, layout: Layout) -> dict[int, str]:
-    """Why each input that is no image on this scale cannot be judged."""
-    values = rows.reshape(len(rows), -1)
-    slack = layout.white / 510  # Half a level of overshoot rounds away.
-    problems = {}
-    for n, (low, high) in enumerate(zip(values.min(1).tolist(), values.max(1).tolist(), strict=True)):
-        if not np.isfinite([low, high]).all():
-            problems[n] = "it holds NaN or infinite values"
-        elif low < -slack or high > layout.white + slack:
-            problems[n] = (
-                f"it holds values from {low:.4g} to {high:.4g}, and this guard takes 0 to {layout.white}; "
-                "name another scale with Guard(..., white=), and normalise inside the classifier"
-            )
-        elif layout.channels == 4 and _is_transparent(rows[n], layout):
-            problems[n] = "it has transparent pixels"
-    return problems
-
-
-def _is_transparent(image: Array, layout: Layout) -> bool:
-    alpha = image[3] if layout.channels_first else image[..., 3]
-    return bool(to_8_bits(alpha, layout.white).min() < 255)
 
 
 def _like(images: Any, layout: Layout, pixels: Pixels) -> Any:

@@ -1,5 +1,6 @@
 """A search and its SIPTS as a scikit-learn classifier."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,14 +9,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sipts.integrations.labelled import image_rows, search_labelled
+from sipts.integrations.labelled import Scale, image_rows, row_batches, search_labelled
 
 
 class SiptsClassifier(ClassifierMixin, BaseEstimator):
     """Tells adversarial images (1) from clean ones (0). After `fit`, `model_` is the SIPTS and `result_` the search.
 
     The parameters are those of `sipts.search`, where None means the default; `settings` holds any others.
-    `image_shape` is the shape of one image, for flattened rows that are not square and grey.
+    `image_shape` is the shape of one image, for flattened rows that are not square and grey. `white` is the value of
+    full intensity; by default `fit` settles it, and no later image changes it.
     """
 
     def __init__(
@@ -31,6 +33,7 @@ class SiptsClassifier(ClassifierMixin, BaseEstimator):
         threads: int | None = None,
         settings: dict[str, Any] | None = None,
         image_shape: tuple[int, ...] | None = None,
+        white: int | None = None,
     ) -> None:
         self.method = method
         self.fpr = fpr
@@ -42,20 +45,23 @@ class SiptsClassifier(ClassifierMixin, BaseEstimator):
         self.threads = threads
         self.settings = settings
         self.image_shape = image_shape
+        self.white = white
 
     def fit(self, X: Any, y: Any, attacks: Any = None) -> Self:
         """Run a search. `attacks` may name each row's attack, so that each gets members of its own."""
         given = {name: value for name, value in self.get_params().items() if value is not None}
         images, others = image_rows(X, given.pop("image_shape", None)), given.pop("settings", {})
-        self.result_ = search_labelled(images, y, attacks, **others | given)
-        self.model_ = self.result_.model
+        scale = Scale.of_most(given.pop("white", None), images)
+        self.result_ = search_labelled(images, y, scale, attacks, **others | given)
+        self.model_, self.scale_ = self.result_.model, scale
         self.classes_ = np.unique(y)
         return self
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Each image's score less the threshold, so that a flagged image's is positive."""
         check_is_fitted(self)
-        return self.model_.score(image_rows(X, self.image_shape)) - self.model_.threshold
+        images = row_batches(image_rows(X, self.image_shape), replace(self.scale_, named=self.white))
+        return self.model_.score(images) - self.model_.threshold
 
     def predict(self, X: Any) -> NDArray[Any]:
         flagged = self.decision_function(X) > 0

@@ -62,6 +62,30 @@ def test_the_art_detector_never_calls_an_unjudged_image_clean(model):
         SiptsDetector(model).detect(np.zeros((1, 99, 99)))
 
 
+def test_no_row_changes_how_the_art_detector_reads_another(model, mixed):
+    x = mixed / 255
+    assert SiptsDetector(model).detect(x)[0]["scores"].tolist() == model.score(mixed).tolist()
+    x[3] *= 255
+    with pytest.raises(SiptsError, match=r"^\[3\]: .*0 to 1 .*white="):
+        SiptsDetector(model).detect(x)
+    with pytest.raises(SiptsError, match=r"^\[0\]: .*would be black"):
+        SiptsDetector(model, white=255).detect(x)
+    assert SiptsDetector(model, white=255).detect(mixed.astype(float))[1].tolist() == model.predict(mixed).tolist()
+
+
+@pytest.mark.parametrize(("white", "other"), [(1, 255), (255, 1)])
+def test_the_estimator_keeps_the_scale_that_it_was_fitted_on(labelled, white, other):
+    images, labels = labelled
+    x = images * (white / 255)
+    estimator = SiptsClassifier(**TINY).fit(x, labels)
+    for form in x, x.astype(np.float32), images:
+        assert estimator.predict(form).tolist() == estimator.model_.predict(images).tolist()
+    x[5] = images[5] * (other / 255)
+    for use in estimator.predict, lambda x: clone(estimator).fit(x, labels), lambda x: SiptsDetector().fit(x, labels):
+        with pytest.raises(SiptsError, match=r"^\[5\]: .*white="):
+            use(x)
+
+
 def test_scoring_and_guarding_import_no_framework(model, tmp_path):
     model.save(tmp_path / "model.sipts")
     script = """
