@@ -17,7 +17,7 @@ from sipts.detector.records import Budget, Lineage, Report
 from sipts.errors import SiptsError
 from sipts.frozen import Frozen
 from sipts.images.batch import Unreadable
-from sipts.images.read import Source, read
+from sipts.images.read import Skipped, Source, read
 from sipts.settings import MethodName
 
 Side = Annotated[int, Field(ge=1, le=2**31)]
@@ -91,14 +91,14 @@ class Sipts(Frozen):
         """Whether each image is flagged. Raises SiptsError if one cannot be judged."""
         return self.score(images) > self.threshold
 
-    def detect(self, images: Source) -> list[Verdict]:
-        """A verdict for each image, in order, including those that cannot be judged."""
-        return list(self.verdicts(images))
+    def detect(self, images: Source, *, skipped: Skipped | None = None) -> list[Verdict]:
+        """A verdict for each image, in order, including those that cannot be judged. `skipped` is as for `read`."""
+        return list(self.verdicts(images, skipped=skipped))
 
-    def verdicts(self, images: Source) -> Iterator[Verdict]:
+    def verdicts(self, images: Source, *, skipped: Skipped | None = None) -> Iterator[Verdict]:
         """As `detect`, one at a time and in constant memory."""
         family = {attack: family for family in self.families for attack in family}
-        for item in self._judged(images):
+        for item in self._judged(images, skipped):
             if isinstance(item, Unreadable):
                 yield Verdict(item.source, None, error=item.error)
                 continue
@@ -122,8 +122,8 @@ class Sipts(Frozen):
         """A checked copy with other values. Unlike `model_copy`, it carries over nothing cached."""
         return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | fields)
 
-    def _judged(self, images: Source) -> Iterator[Judged | Unreadable]:
-        return self.judge(read(images, channels=self.channels))
+    def _judged(self, images: Source, skipped: Skipped | None = None) -> Iterator[Judged | Unreadable]:
+        return self.judge(read(images, skipped, self.channels))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
