@@ -27,16 +27,17 @@ def detect(
     """Judge images, a line each. The exit status is 1 if any is flagged, and 2 if any cannot be judged."""
     detector, write = _load(model), sys.stdout.write
     counts: Counter[bool | None] = Counter()
-    refused = False
+    refused, skipped = False, _Skipped()
     for source in _sources(paths):
         try:
-            for verdict in detector.verdicts(source):
+            for verdict in detector.verdicts(source, skipped=skipped.add):
                 counts[verdict.adversarial] += 1
                 write(f"{json.dumps(verdict.as_json()) if as_json else _line(verdict)}\n")
         except SiptsError as error:  # One bad path does not spare the others.
             refused = True
             tell(f"sipts: {error}")
     sys.stdout.flush()
+    skipped.tell()
     if counts and (counts[None] or not as_json):
         unjudged = f"; {counts[None]:,} could not be judged" if counts[None] else ""
         tell(f"Flagged {counts[True]:,} of {counts.total():,}{unjudged}.")
@@ -50,11 +51,30 @@ def evaluate(
     from sipts.detector import report
 
     attacks = options.parse_attacks(attack)
-    figures = report.evaluate(_load(model), clean, attacks)
+    skipped = _Skipped()
+    figures = report.evaluate(_load(model), clean, attacks, skipped=skipped.add)
+    skipped.tell()
     if as_json:
         print_json(figures)
     else:
         show_report(figures, f"Against {figures.clean_images:,} clean images")
+
+
+class _Skipped:
+    """The files that were not images."""
+
+    def __init__(self) -> None:
+        self._count, self._first = 0, ""
+
+    def add(self, name: str) -> None:
+        self._count += 1
+        self._first = self._first or name
+
+    def tell(self) -> None:
+        if self._count == 1:
+            tell(f"Skipped 1 file that is not an image: {self._first}")
+        elif self._count:
+            tell(f"Skipped {self._count:,} files that are not images, such as {self._first}")
 
 
 def _load(model: str) -> "Sipts":

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,46 @@ def test_names_stay_text(cli, model, sets):
     assert cli("datasets", "add", "in", "--name", "[/b] :smile:").status == 0
     assert "[/b] :smile:" in cli("datasets", "list").out
     assert cli("datasets", "show", "[/b] :smile:", "--json").json["skipped"] == 1
+
+
+@pytest.fixture
+def folder(found, sets):
+    """Two clean images and two files that are clutter."""
+    Path("in").mkdir()
+    for n, image in enumerate(np.load(sets["clean"])[found.model.score(sets["clean"]).argsort()[:2]]):
+        Image.fromarray(image).save(f"in/{n}.png")
+    Path("in/labels.csv").write_text("0,cat")
+    Path("in/._0.png").write_bytes(b"\0\5\x16\7")
+    return Path("in")
+
+
+def test_nothing_in_a_folder_passes_without_a_word(cli, model, found, sets, folder):
+    evaluate = "evaluate", model, "--clean", folder, "--attack", f"x={sets['dots']}", "--json"
+    for ran in cli("detect", model, folder, "--json"), cli(*evaluate):
+        assert (ran.status, "Skipped 2 files" in ran.err) == (0, True)
+
+    Image.fromarray(np.load(sets["signs"])[found.model.score(sets["signs"]).argmax()]).save("in/.hidden.png")
+    assert cli("detect", model, folder).status == 1
+    assert cli(*evaluate).json["clean_images"] == 3
+
+    shutil.copy(sets["signs"], folder)
+    for ran in cli("detect", model, folder), cli(*evaluate):
+        assert (ran.status, "signs.npy: may hold images" in ran.out + ran.err) == (2, True)
+
+
+def test_an_import_names_each_image_that_it_leaves_out(cli, folder):
+    assert cli("datasets", "add", folder).status == 0
+    for name in "a.png", "b.png":
+        (folder / name).write_text("broken")
+    ran = cli("datasets", "add", folder, "--json")
+    assert not ran.json["new"]
+    assert [item["source"] for item in ran.json["unreadable_files"]] == ["in/a.png", "in/b.png"]
+    assert ran.err.count(".png: not an image") == 2
+
+    Image.new("L", (20, 20)).save(folder / "2.png")
+    assert cli("datasets", "add", folder, "--name", "more").status == 0
+    assert cli("datasets", "show", "more").out.count("not an image") == 2
+    assert cli("datasets", "show", "more", "--json").json["unreadable"] == 2
 
 
 def test_evaluate(cli, model, sets):
