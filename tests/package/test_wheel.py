@@ -7,7 +7,13 @@ import tomllib
 from importlib.metadata import packages_distributions
 from zipfile import ZipFile
 
-OPTIONAL = {"attacks": "attacks", "redteam": "attacks", "art.py": "attacks", "sklearn.py": "sklearn"}
+OPTIONAL = {
+    "attacks": "attacks",
+    "redteam": "attacks",
+    "art.py": "attacks",
+    "sklearn.py": "sklearn",
+    "torch_files.py": "torch",
+}
 """The folders and modules that may import an extra's packages."""
 
 
