@@ -41,7 +41,8 @@ def add(
 
     unreadable: list[Unreadable] = []
     with options.connect() as store, progress_bar() as bar:
-        dataset, new = import_dataset(store, paths, name, partial(bar.reading, "images"), left_out=unreadable.append)
+        progress = partial(bar.reading, "images")
+        dataset, new = import_dataset(store, paths, name, progress, left_out=unreadable.append, trusted=True)
     for item in unreadable:
         tell(f"Left out {item}")
     if as_json:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from sipts.errors import SiptsError
+from sipts.images.containers import split_key
 
 SETTING = "SIPTS_DATA_ROOTS"
 MOST_SUGGESTIONS = 500
@@ -34,7 +35,7 @@ class Folders:
         if not (text.strip() and text.isprintable()):
             raise SiptsError("Give the path of a folder or a file on the server.")
         path = _real(os.path.expanduser(text.strip()))  # noqa: PTH111  # Path's own raises for an unknown user.
-        if not self._allows(path):
+        if not self._allows(_real(split_key(path)[0])):
             raise SiptsError(f"{text} is not under a folder that {SETTING} lists.")
         if self.roots is not None:
             self._check_links(path)

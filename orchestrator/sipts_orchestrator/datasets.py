@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sipts.errors import SiptsError
+from sipts.images.containers import split_key
 from sipts.images.dataset import LeftOut, make_dataset
 from sipts.images.read import Source
 from sipts_store import Store
@@ -20,6 +21,7 @@ def import_dataset(
     progress: Callable[[int], None] | None = None,
     *,
     left_out: LeftOut | None = None,
+    trusted: bool = False,
 ) -> tuple[StoredDataset, bool]:
     """The dataset with these images, stored whole or not at all, and whether it is new.
 
@@ -28,7 +30,7 @@ def import_dataset(
     if name is not None and not (name.strip() and name.isprintable() and len(name) <= MAX_NAME):
         raise SiptsError(f"A dataset's name must be 1 to {MAX_NAME} printable characters, unlike {name!r:.120}.")
     with store.blobs.draft() as draft:
-        dataset = make_dataset(source, draft, progress, left_out=left_out)
+        dataset = make_dataset(source, draft, progress, left_out=left_out, trusted=trusted)
         return store.datasets.add(name or _default_name(source), dataset, draft)
 
 
@@ -37,5 +39,5 @@ def _default_name(source: Source) -> str:
     first = source[0] if isinstance(source, list | tuple) and source else source
     if not isinstance(first, str | os.PathLike):
         return "images"
-    path = Path(first).absolute()
-    return f"{path.parent.name}/{path.stem}"[-MAX_NAME:]
+    path, key = split_key(Path(first).absolute())
+    return f"{path.parent.name}/{path.stem}{f':{key}' if key else ''}"[-MAX_NAME:]

@@ -3,7 +3,7 @@
 import math
 import mmap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, groupby
 from typing import Any
 
@@ -20,6 +20,7 @@ WHITES = (1, 255, 65535)
 MIN_FLAT_SIDE = 16
 """Shorter rows are likelier to be labels, or the rows of one small image, than flattened images."""
 MAX_ASPECT = 4
+CLEARLY_SMOOTHER = 0.9
 MAX_NORMALISED = 8
 """Floats that peak between 1 and this are standard scores or unclipped attacks, not very dark 0–255 images."""
 
@@ -82,7 +83,7 @@ def interpret(array: Array, channels: int | None = None) -> Layout:
         raise SiptsError(f"holds no images (its shape is {array.shape})")
     single = _is_single(array, channels)
     shape = array.shape if single else array.shape[1:]
-    height, width, depth, channels_first = _axes(shape)
+    height, width, depth, channels_first = _flat_axes(array) if len(shape) == 1 else _axes(shape)
     if height * width > MAX_PIXELS:
         raise SiptsError(TOO_MANY_PIXELS)
     return Layout(shape, height, width, depth, channels_first, single, array.dtype, white_of(array))
@@ -90,9 +91,9 @@ def interpret(array: Array, channels: int | None = None) -> Layout:
 
 def array_batches(array: Array, name: str, channels: int | None = None) -> Iterator[Batch | Unreadable]:
     """An array's images, a few megabytes at a time, named `name[0]`, `name[1]` and so on."""
-    layout = interpret(array, channels)
+    layout = _interpret_stack(array) if _is_stack_of_batches(array) else interpret(array, channels)
     numbers = count()
-    for part in [array] if layout.single else _slices(array):
+    for part in [array] if layout.single else _slices(array, len(layout.image_shape)):
         pixels, start = layout.pixels(part), 0
         for lost, run in groupby(layout.on_a_smaller_scale(part).tolist()):
             sources = [f"{name}[{next(numbers)}]" for _ in run]
@@ -111,9 +112,12 @@ def as_array(tensor: Any) -> Array:
     """A NumPy array of an array or of a torch tensor, which may be on a GPU or track gradients."""
     if not hasattr(tensor, "detach"):
         return np.asarray(tensor)
-    tensor = tensor.detach().cpu()
-    # NumPy has no bfloat16.
-    return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
+    try:
+        tensor = tensor.detach().cpu()
+        # NumPy has no bfloat16 or float8.
+        return (tensor.float() if str(tensor.dtype).startswith(("torch.bfloat", "torch.float8")) else tensor).numpy()
+    except (TypeError, RuntimeError) as error:
+        raise SiptsError("is not a plain, dense tensor") from error
 
 
 def to_8_bits(values: Array, white: int) -> Pixels:
@@ -164,6 +168,29 @@ def flat_side(length: int) -> int | None:
     return side if side * side == length and side >= MIN_FLAT_SIDE else None
 
 
+def flat_image(length: int) -> tuple[int, int] | None:
+    """The side and channels of the square image, grey or colour, that a row of this length would be."""
+    for channels in 1, 3:
+        if length % channels == 0 and (side := flat_side(length // channels)):
+            return side, channels
+    return None
+
+
+def _is_stack_of_batches(array: Array) -> bool:
+    match array.shape:
+        case (_, _, _, _, _):
+            return True
+        case (_, batch, height, width):  # Too many for channels, whether they came first or last.
+            return batch > 4 and min(height, width) >= MIN_FLAT_SIDE
+    return False
+
+
+def _interpret_stack(array: Array) -> Layout:
+    """An N×B×… array is read as N·B images."""
+    batch = np.broadcast_to(np.zeros((), array.dtype), (array.shape[0] * array.shape[1], *array.shape[2:]))
+    return replace(interpret(batch), white=white_of(array))
+
+
 def _is_whole(array: Array) -> bool:
     return all((part == np.rint(part)).all() for part in _slices(array))
 
@@ -175,31 +202,46 @@ def _is_single(array: Array, channels: int | None) -> bool:
         case (3, _, _):
             return channels != 1
         case (_, length):
-            side = flat_side(length) or (flat_side(length // 3) if length % 3 == 0 else None)
-            return side is None or _is_one_picture(array, side)
+            flat = flat_image(length)
+            return flat is None or _is_one_picture(array, *flat)
         case _:
             return False
 
 
-def _is_one_picture(array: Array, side: int) -> bool:
+def _is_one_picture(array: Array, side: int, channels: int) -> bool:
     """Tell a 768×1024 grey picture from 768 flattened 32×32 ones, by which reading is smoother downwards."""
     rows, length = array.shape
     if max(rows, length) > MAX_ASPECT * min(rows, length):
         return False
     middle = array[rows // 2 - 32 : rows // 2 + 32].astype(np.float64)
     step_in_picture = np.abs(middle[1:] - middle[:-1]).mean()
-    step_if_flattened = np.abs(middle[:, side:] - middle[:, :-side]).mean()
+    step_if_flattened = min(_step(middle, side), _step(middle, side * channels))
     # A square array is seldom a stack by chance, so it gets the benefit of the doubt.
     return bool(step_in_picture <= step_if_flattened * (1.25 if rows == length else 1))
+
+
+def _step(rows: Array, distance: int) -> float:
+    return float(np.abs(rows[:, distance:] - rows[:, :-distance]).mean())
+
+
+def _flat_axes(array: Array) -> tuple[int, int, int, bool]:
+    """As `_axes`, for flattened images. Colour comes plane by plane, as CIFAR has it, or pixel by pixel."""
+    rows = np.atleast_2d(array)
+    side, channels = flat_image(rows.shape[1]) or (0, 0)
+    if channels == 1:
+        return side, side, 1, False
+    if channels == 3:
+        some = rows[:: max(1, len(rows) // 32)].astype(np.float64)
+        planes, pixels = (_step(some, apart) + _step(some, apart * side) for apart in (1, 3))
+        if not min(planes, pixels) >= CLEARLY_SMOOTHER * max(planes, pixels):  # NaN is refused by name later.
+            return side, side, 3, planes < pixels
+    fault = "whose order of colours cannot be told" if channels else "which are not square images"
+    raise SiptsError(f"has rows of {rows.shape[1]} values, {fault}; reshape it to N×H×W×C")
 
 
 def _axes(shape: tuple[int, ...]) -> tuple[int, int, int, bool]:
     """The height, width and channels of one image of this shape, and whether the channels come first."""
     match shape:
-        case (length,) if side := flat_side(length):
-            return side, side, 1, False
-        case (length,):
-            raise SiptsError(f"has rows of {length} values, which are not square grey images; reshape it to N×H×W×C")
         case (height, width):
             return height, width, 1, False
         case (height, width, 1 | 3 as channels):
@@ -213,11 +255,13 @@ def _axes(shape: tuple[int, ...]) -> tuple[int, int, int, bool]:
     raise SiptsError(f"holds items of shape {shape}, which are not images with 1, 3 or 4 channels, first or last")
 
 
-def _slices(array: Array) -> Iterator[Array]:
-    step = max(1, BATCH_BYTES * len(array) // array.size)
-    for start in range(0, len(array), step):
-        yield array[start : start + step]
-        _release(array)
+def _slices(array: Array, image_axes: int = 3) -> Iterator[Array]:
+    """A few megabytes at a time, and never part of an image."""
+    for batch in array if array.ndim > image_axes + 1 else [array]:
+        step = max(1, BATCH_BYTES * len(batch) // batch.size)
+        for start in range(0, len(batch), step):
+            yield batch[start : start + step]
+            _release(array)
 
 
 def _release(array: Array) -> None:

@@ -17,9 +17,9 @@ NESTED = "may hold images, but archives and arrays among other files are not ope
 UNSUPPORTED = "may hold images, in a format that is not read"
 
 OTHER_SUFFIXES = (
-    *(".heic", ".heif", ".jxl", ".ico", ".tga", ".pcx", ".psd", ".qoi", ".dds", ".sgi", ".ras", ".pam", ".svg"),
+    *(".jxl", ".ico", ".tga", ".pcx", ".psd", ".qoi", ".dds", ".sgi", ".ras", ".pam", ".svg"),
     *(".exr", ".hdr", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm", ".mp4", ".mov", ".avi", ".mkv", ".webm"),
-    *(".7z", ".rar", ".zst", ".h5", ".hdf5", ".mat", ".arrow", ".tfrecord", ".safetensors", ".parquet"),
+    *(".7z", ".rar", ".zst", ".h5", ".hdf5", ".mat", ".arrow", ".tfrecord"),
 )
 DOCUMENT_SUFFIXES = (".xlsx", ".docx", ".pptx", ".ods", ".odt", ".csv.gz", ".tsv.gz", ".txt.gz", ".json.gz")
 """These are packed as archives are."""

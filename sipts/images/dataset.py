@@ -70,11 +70,16 @@ class Dataset(Frozen):
 
 
 def make_dataset(
-    source: Source, blobs: Blobs, progress: Callable[[int], None] | None = None, *, left_out: LeftOut | None = None
+    source: Source,
+    blobs: Blobs,
+    progress: Callable[[int], None] | None = None,
+    *,
+    left_out: LeftOut | None = None,
+    trusted: bool = False,
 ) -> Dataset:
     """Read `source` into `blobs`. `progress` is told how many images have been stored so far.
 
-    Each image that cannot be read is given to `left_out`, or else logged as a warning.
+    Each image that cannot be read is given to `left_out`, or else logged as a warning. `trusted` is as for `read`.
     """
     unreadable: list[Unreadable] = []
     tally: Counter[str] = Counter()
@@ -88,7 +93,7 @@ def make_dataset(
     shards = []
     digests, links = bytearray(), hashlib.sha256()
     sizes: Counter[tuple[int, int]] = Counter()
-    for batches in _shard_loads(_grey_as_grey(_readable(read(source, skip), unreadable))):
+    for batches in _shard_loads(_grey_as_grey(_readable(read(source, skip, trusted=trusted), unreadable))):
         records = np.concatenate([describe(batch) for batch in batches], dtype=RECORD)
         shards.append(save_shard(blobs, batches, records))
         digests += records["digest"].tobytes()

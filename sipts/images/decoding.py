@@ -16,7 +16,7 @@ SEVERAL_FRAMES = "holds several frames or pages; save each as its own image"
 TWO_READINGS = "is deep grey that shows one picture if scaled to 8 bits and another if clipped; save it with 8 bits"
 
 STRIP_PIXELS = 1 << 16
-ONE_MAIN_FRAME = ("MPO",)
+ONE_MAIN_FRAME = ("MPO", "HEIF")
 """A phone's photograph may carry previews and depth maps, but every library shows the same frame of it."""
 
 

@@ -1,5 +1,6 @@
 """Files read into memory: one that the user named, or all those in a folder."""
 
+import io
 import lzma
 import os
 import re
@@ -21,6 +22,9 @@ NOT_A_FILE = "is a link, a pipe or a device, and not a file"
 HEAD_BYTES = 1024
 """Enough of a file to tell what kind it is."""
 
+InMemory = bytes | bytearray | memoryview | io.IOBase
+"""An image file that is given as its bytes, or open."""
+
 _MAY_BE_LARGE = (*IMAGE_SUFFIXES, ORIGINALS)
 _READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _NUMBER = re.compile(r"[0-9]+")
@@ -36,15 +40,25 @@ class File(NamedTuple):
     """Whether it can never be taken for clutter: the user named it, or there is no telling what it holds."""
 
 
-def single_file(path: Path) -> File:
-    """A file that the user named, and so an image whatever its suffix."""
-    source = printable(str(path))
-    if path.stat().st_size > MAX_FILE_BYTES:
-        return File(source, error=TOO_MANY_BYTES, wanted=True)
+def one_file(given: str | os.PathLike[str] | InMemory, name: str) -> File:
+    """A file that the user gave, and so an image whatever its suffix. `name` is for one that has no path."""
+    source = name if isinstance(given, InMemory) else printable(str(Path(given)))
     try:
-        return File(source, path.read_bytes(), wanted=True)
-    except OSError as error:
+        if isinstance(given, io.IOBase):
+            return given_bytes(source, given.read())
+        if isinstance(given, InMemory):
+            return given_bytes(source, given)
+        if Path(given).stat().st_size > MAX_FILE_BYTES:
+            return File(source, error=TOO_MANY_BYTES, wanted=True)
+        return given_bytes(source, Path(given).read_bytes())
+    except (OSError, ValueError, TypeError) as error:  # A stream may be closed, or give text.
         return unseen(source, error)
+
+
+def given_bytes(source: str, data: bytes | bytearray | memoryview) -> File:
+    if len(data) > MAX_FILE_BYTES:
+        return File(source, error=TOO_MANY_BYTES, wanted=True)
+    return File(source, bytes(data), wanted=True)
 
 
 def folder_files(folder: Path) -> Iterator[File]:

@@ -31,11 +31,18 @@ class Format:
     """Pillow's own class, since `Image.open` would apply a pixel limit that belongs to the user's program."""
 
 
+def _open_heif(file: IO[bytes]) -> Image:
+    from pillow_heif import HeifImageFile
+
+    return HeifImageFile(file)
+
+
 FORMATS = (
     Format((".png", ".apng"), rb"\x89PNG", PngImageFile),
     Format((".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"), rb"\xff\xd8\xff", JpegImageFile),
     Format((".webp",), rb"RIFF....WEBP", WebPImageFile),
     Format((".avif",), rb"....ftyp(?:avi[fs]|m[is]f1(?:....){1,16}avi[fs])", AvifImageFile),
+    Format((".heic", ".heif", ".hif"), rb"....ftyp(?:he[iv][cxms]|m[is]f1)", _open_heif),
     Format((".bmp",), rb"BM.{13}\0\0\0", BmpImageFile),
     Format((".gif",), rb"GIF8[79]a", GifImageFile),
     Format((".tif", ".tiff"), rb"(?:II|MM)(?:[*+]\0|\0[*+])", TiffImageFile),
@@ -64,4 +71,4 @@ def is_lossy(image: Image, data: bytes = b"") -> bool:
     if image.format == "WEBP":
         codec = re.search(rb"VP8([ L])", data)
         return codec is not None and codec[1] != b"L"
-    return image.format in ("JPEG", "MPO", "AVIF")
+    return image.format in ("JPEG", "MPO", "AVIF", "HEIF")

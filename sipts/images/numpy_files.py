@@ -11,8 +11,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from sipts.errors import SiptsError
-from sipts.images.arrays import Array, flat_side
+from sipts.images.arrays import Array
 from sipts.images.limits import check_expansion
+from sipts.images.named_arrays import choose, image_arrays
 
 OBJECTS = "holds pickled Python objects, which are never loaded; save one numeric array, or image files"
 
@@ -29,10 +30,10 @@ def npy_array(path: Path) -> Iterator[Array]:
     yield array
 
 
-def npz_array(path: Path) -> Iterator[Array]:
-    """The one array of images in the file. It is unpacked to a temporary file, so that it can be mapped."""
+def npz_array(path: Path, key: str | None) -> Iterator[Array]:
+    """The array is unpacked to a temporary file, so that it can be mapped."""
     with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        member = _image_member(archive)
+        member = _image_member(archive, key)
         check_expansion(path.stat().st_size, member.file_size)
         unpacked = Path(folder, "images.npy")
         with archive.open(member) as packed, unpacked.open("wb") as file:
@@ -40,22 +41,16 @@ def npz_array(path: Path) -> Iterator[Array]:
         yield from npy_array(unpacked)
 
 
-def _image_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+def _image_member(archive: zipfile.ZipFile, key: str | None) -> zipfile.ZipInfo:
     headers = {}
     for member in archive.infolist():
         if member.filename.endswith(".npy"):
             with archive.open(member) as file:
-                headers[member] = read_header(file)
-    shapes = {member: shape for member, (shape, dtype) in headers.items() if dtype.kind in "buif"}
-    # A plain matrix may be one grey image, but beside a stack of images it is labels or logits.
-    stacks = [member for member, shape in shapes.items() if len(shape) > 2 or (len(shape) == 2 and flat_side(shape[1]))]
-    candidates = stacks or [member for member, shape in shapes.items() if len(shape) == 2]
-    if len(candidates) > 1:
-        names = ", ".join(member.filename.removesuffix(".npy") for member in candidates)
-        raise SiptsError(f"several arrays could be the images ({names}); save the right one alone")
-    if not candidates:
-        raise SiptsError(OBJECTS if any(dtype.hasobject for _, dtype in headers.values()) else "holds no images")
-    return candidates[0]
+                headers[member.filename.removesuffix(".npy")] = read_header(file)
+    candidates = image_arrays({name: shape for name, (shape, dtype) in headers.items() if dtype.kind in "buif"})
+    if not (key or candidates) and any(dtype.hasobject for _, dtype in headers.values()):
+        raise SiptsError(OBJECTS)
+    return archive.getinfo(f"{choose(list(headers), candidates, key)}.npy")
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:

@@ -17,6 +17,7 @@ def fixed_layout(array: Array, white: int | None, channels: int | None = None) -
     """From the shape and dtype alone. By default white is 1 for floats and booleans, 65535 for uint16, else 255."""
     check_white(white)
     # Shown one row of a matrix, `interpret` goes by its length, not by how smooth the matrix is.
+    # Blank rows of colour, whose order only their values would tell, are refused.
     shape = (1, array.shape[1]) if array.ndim == 2 else array.shape
     try:
         layout = interpret(np.broadcast_to(np.zeros((), array.dtype), shape), channels)

@@ -2,8 +2,13 @@
 
 import io
 
+import numpy as np
+import pytest
+import torch
 from PIL import Image
 
+from sipts import SiptsError
+from sipts_dashboard.folders import Folders
 from sipts_dashboard.uploads import import_uploads
 
 
@@ -36,3 +41,21 @@ def test_reading_a_path_says_what_was_left_out(store, view, tmp_path):
     said = read_path(view("datasets"), tmp_path)
     assert "Left out 1 file" in said and "bad.png" in said and "not an image" in said
     assert store.datasets.page()[0].images == 1
+
+
+def test_no_pytorch_file_is_opened(store, view, tmp_path, monkeypatch):
+    torch.save(torch.zeros(2, 3, 8, 8), path := tmp_path / "adv.pt")
+    monkeypatch.setattr(torch, "load", pytest.fail)
+    assert "command line or in Python" in read_path(view("datasets"), path)
+    with pytest.raises(SiptsError, match=r"^adv\.pt: .*command line or in Python"):
+        import_uploads(store, [("adv.pt", path.read_bytes())], "mine")
+
+
+def test_a_key_leads_no_path_out_of_the_roots(tmp_path):
+    (root := tmp_path.resolve() / "data").mkdir()
+    for folder in root, tmp_path:
+        np.savez(folder / "a.npz", x=np.zeros((2, 8, 8)))
+    (root / "link.npz").symlink_to(tmp_path / "a.npz")
+    assert Folders((root,)).checked(f"{root}/a.npz:x") == root / "a.npz:x"
+    with pytest.raises(SiptsError, match="not under a folder"):
+        Folders((root,)).checked(f"{root}/link.npz:x")

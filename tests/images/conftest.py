@@ -22,8 +22,8 @@ def photos():
 def pixels_of():
     """Read a source that must be wholly readable into one array."""
 
-    def load(source, channels=None):
-        batches = list(read(source))
+    def load(source, channels=None, **options):
+        batches = list(read(source, **options))
         assert all(isinstance(batch, Batch) and batch.pixels.flags.c_contiguous for batch in batches), batches
         return np.concatenate([with_channels(b.pixels, channels or b.pixels.shape[-1]) for b in batches])
 

@@ -51,6 +51,29 @@ def test_a_picture_is_told_from_flattened_rows(photos, pixels_of):
     assert pixels_of(photos(256, 16, 16, 1).reshape(256, 256)).shape == (256, 16, 16, 1)
 
 
+@pytest.mark.parametrize("order", [(0, 3, 1, 2), (0, 1, 2, 3)], ids=["planes", "pixels"])
+@pytest.mark.parametrize("count", [1, 5, 300])
+def test_flat_colour_rows_are_read_in_the_order_that_is_smoother(photos, pixels_of, order, count):
+    pixels = photos(count, 16, 16)
+    assert np.array_equal(pixels_of(pixels.transpose(order).reshape(count, -1)), pixels)
+
+
+def test_flat_colour_rows_of_noise_are_refused():
+    with pytest.raises(SiptsError, match="order of colours"):
+        list(read(np.random.default_rng(0).random((9, 3072))))
+
+
+@pytest.mark.parametrize("batch_bytes", [1, 1 << 20])
+@pytest.mark.parametrize("memory_order", "CF")
+def test_a_stack_of_batches(photos, pixels_of, monkeypatch, batch_bytes, memory_order):
+    monkeypatch.setattr(arrays_module, "BATCH_BYTES", batch_bytes)
+    colour, grey = photos(15), photos(15, channels=1)
+    for images, array in (colour, colour), (colour, colour.transpose(0, 3, 1, 2) / 255), (grey, grey[..., 0]):
+        stack = np.asarray(array.reshape(3, 5, *array.shape[1:]), order=memory_order)
+        assert np.array_equal(pixels_of(stack), images)
+        assert [source for batch in read(stack) for source in batch.sources] == [f"[{n}]" for n in range(15)]
+
+
 def test_three_planes_are_colour_unless_grey_is_expected(photos):
     planes = photos(3, channels=1)[..., 0]
     assert next(read(planes)).pixels.shape == (1, 24, 32, 3)
@@ -172,7 +195,7 @@ def test_wrong_numpy_files(photos, tmp_path, monkeypatch):
         "objects.npy": "pickled",
         "cut.npy": "cut short",
         "text.npy": "not a NumPy",
-        "tensor.pt": "pickles",
+        "array.pkl": "pickles",
     }
     for name, cause in causes.items():
         with pytest.raises(SiptsError, match=f"{name}: .*{cause}"):

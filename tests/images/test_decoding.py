@@ -4,6 +4,7 @@ import zlib
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -117,6 +118,19 @@ def test_a_transparent_grey_level_is_refused_in_every_form(photos, tmp_path, dty
 @pytest.mark.parametrize("format", ["ICO", "TGA", "EPS", "PCX"])
 def test_only_the_named_formats_are_opened(photos, format):
     assert "supported format" in decode(saved(photos(1, 32, 32)[0], format), "x").error
+
+
+def test_heic_gives_its_main_image(photos):
+    main, other = map(Image.fromarray, photos(2, 64, 64))
+    file, buffer = pillow_heif.from_pillow(other), io.BytesIO()
+    file.add_from_pillow(main)
+    file.save(buffer, quality=90, primary_index=1)
+    data = buffer.getvalue()
+    assert np.array_equal(decoded(data), pillow_heif.open_heif(data))
+    assert np.abs(decoded(data) - np.asarray(main, int)).mean() < 5
+    assert decode(data, "x").lossy
+    assert isinstance(decode(data[: len(data) // 2], "x"), Unreadable)
+    assert "HEIF" not in Image.OPEN
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from sipts.errors import SiptsError
-from sipts.images import files, limits, parallel
-from sipts.images import read as read_module
+from sipts.images import batching, files, limits, parallel
 from sipts.images.batch import Unreadable, digest
 from sipts.images.dataset import make_dataset
 from sipts.images.read import read
@@ -65,7 +64,7 @@ def test_threads_keep_the_order_and_batches_stay_small(photos, tmp_path, monkeyp
     monkeypatch.setattr(parallel, "CHUNK_FILES", 4)
     monkeypatch.setattr(parallel, "BATCH_BYTES", 1000)
     monkeypatch.setattr(parallel, "SMALL_FILE_BYTES", 500)
-    monkeypatch.setattr(read_module, "BATCH_BYTES", 8 * images[0].size)
+    monkeypatch.setattr(batching, "BATCH_BYTES", 8 * images[0].size)
     batches = list(read(tmp_path))
     assert [len(batch) for batch in batches] == [8, 8, 4, 1, 9]
     assert [digest(image) for batch in batches for image in batch.pixels] == [digest(image) for image in images]

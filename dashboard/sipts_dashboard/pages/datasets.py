@@ -51,7 +51,7 @@ def page() -> None:
             "No datasets yet", "Start with handwritten digits and three attacks on them, or add your own below."
         ):
             demo.offer(store)
-    section("Add a dataset", "Images, zip or tar archives, .npy or .npz. Save attacked images losslessly, as PNG.")
+    section("Add a dataset", "Images, archives, arrays or Parquet. Save attacked images losslessly, as PNG.")
     upload, server = st.tabs(["Upload", "Server folder"])
     with upload, problems():
         _upload(store)
