@@ -41,8 +41,10 @@ def _check_count(title: str, count: int, kind: str = "distinct images") -> None:
 
 
 def _check_changed(title: str, attack: Dataset, records: Records, clean_records: Records) -> None:
+    """Libraries leave an image as it was where their attack fails. The split uses only those that differ."""
     unchanged = np.isin(records["digest"], np.append(clean_records["digest"], records["original"]))
-    if unchanged.mean() > MOST:
+    changed = len(np.unique(records["digest"][~unchanged]))
+    if changed < MIN_IMAGES and unchanged.mean() > MOST:
         share = f"{unchanged.sum()} of the {attack.count} images of {title}"
         if attack.rounded:
             raise SiptsError(
@@ -50,7 +52,7 @@ def _check_changed(title: str, attack: Dataset, records: Records, clean_records:
                 "or the same images are in both sets"
             )
         raise SiptsError(f"the same images are in both sets: {share} equal clean ones")
-    _check_count(title, len(np.unique(records["digest"][~unchanged])), "images that differ from the clean ones")
+    _check_count(title, changed, "images that differ from the clean ones")
 
 
 def _share_within(records: Records, others: Records) -> float:

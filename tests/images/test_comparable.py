@@ -5,6 +5,7 @@ from sipts.errors import SiptsError
 from sipts.images.batch import Batch
 from sipts.images.comparable import check_comparable
 from sipts.images.dataset import make_dataset
+from sipts.images.split import UNUSED, split
 
 
 def check(clean, attack):
@@ -26,6 +27,15 @@ def test_fair_sets_pass(photos):
     check(
         [photos(1, 20 + i, 60 - i)[0] for i in range(0, 40, 2)], [photos(1, 21 + i, 59 - i)[0] for i in range(0, 40, 2)]
     )
+
+
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: x / 255])
+def test_failed_attacks_that_were_left_as_their_originals_are_not_used(photos, form):
+    clean, worked = photos(100), np.arange(100) % 4 == 0
+    attacked, blobs = form(clean ^ worked.astype(np.uint8)[:, None, None, None]), {}
+    check(clean, attacked)
+    _, parts = split([make_dataset(clean, blobs), make_dataset(attacked, blobs)], blobs)
+    assert (parts != UNUSED).tolist() == worked.tolist()
 
 
 @pytest.mark.parametrize(
