@@ -123,7 +123,7 @@ class Sipts(Frozen):
         return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | fields)
 
     def _judged(self, images: Source, skipped: Skipped | None = None) -> Iterator[Judged | Unreadable]:
-        return self.judge(read(images, skipped, self.channels))
+        return self.judge(read(images, skipped, self.channels, trusted=True))
 
     @model_validator(mode="after")
     def _check(self) -> Self:

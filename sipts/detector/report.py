@@ -83,7 +83,7 @@ def _figures(clean: Tally, attacked: Tally) -> Figures:
 
 def judgeable(model: Sipts, images: Source, skipped: Skipped | None = None) -> Iterator[Batch]:
     """The images as the SIPTS takes them. One that it cannot judge is an error, never a clean or a caught image."""
-    for item in model.judge.suitable(read(images, skipped, model.channels)):
+    for item in model.judge.suitable(read(images, skipped, model.channels, trusted=True)):
         if isinstance(item, Unreadable):
             raise SiptsError(f"{item.source}: {item.error}")
         yield item

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from sipts_cli import detect
@@ -79,6 +80,14 @@ def test_an_import_names_each_image_that_it_leaves_out(cli, folder):
     assert cli("datasets", "add", folder, "--name", "more").status == 0
     assert cli("datasets", "show", "more").out.count("not an image") == 2
     assert cli("datasets", "show", "more", "--json").json["unreadable"] == 2
+
+
+def test_a_pytorch_file_is_read_from_the_command_line(cli, model, found, sets):
+    torch.save({name: torch.from_numpy(np.load(sets[name])) for name in ("fresh", "signs")}, "both.pt")
+    lines = cli("detect", model, "both.pt:signs", "--json").out.splitlines()
+    assert [json.loads(line)["score"] for line in lines] == found.model.score(sets["signs"]).tolist()
+    assert cli("evaluate", model, "--clean", "both.pt:fresh", "--attack", "x=both.pt:signs").status == 0
+    assert cli("datasets", "add", "both.pt:signs", "--json").json["name"].endswith("/both:signs")
 
 
 def test_evaluate(cli, model, sets):
