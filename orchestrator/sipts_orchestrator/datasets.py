@@ -8,6 +8,7 @@ from sipts.errors import SiptsError
 from sipts.images.containers import split_key
 from sipts.images.dataset import LeftOut, make_dataset
 from sipts.images.read import Source
+from sipts.pipeline import Pipeline
 from sipts_store import Store
 from sipts_store.datasets import StoredDataset
 
@@ -21,6 +22,8 @@ def import_dataset(
     progress: Callable[[int], None] | None = None,
     *,
     left_out: LeftOut | None = None,
+    pipeline: Pipeline | None = None,
+    prepared: bool = False,
     trusted: bool = False,
 ) -> tuple[StoredDataset, bool]:
     """The dataset with these images, stored whole or not at all, and whether it is new.
@@ -30,7 +33,9 @@ def import_dataset(
     if name is not None and not (name.strip() and name.isprintable() and len(name) <= MAX_NAME):
         raise SiptsError(f"A dataset's name must be 1 to {MAX_NAME} printable characters, unlike {name!r:.120}.")
     with store.blobs.draft() as draft:
-        dataset = make_dataset(source, draft, progress, left_out=left_out, trusted=trusted)
+        dataset = make_dataset(
+            source, draft, progress, left_out=left_out, pipeline=pipeline, prepared=prepared, trusted=trusted
+        )
         return store.datasets.add(name or _default_name(source), dataset, draft)
 
 

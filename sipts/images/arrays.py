@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from sipts.errors import SiptsError
 from sipts.images.batch import BATCH_BYTES, Batch, Pixels, Unreadable
 from sipts.images.limits import MAX_PIXELS, TOO_MANY_PIXELS
+from sipts.images.transparency import flattened
+from sipts.pipeline import Pipeline
 
 Array = NDArray[Any]
 
@@ -23,8 +26,6 @@ MAX_ASPECT = 4
 CLEARLY_SMOOTHER = 0.9
 MAX_NORMALISED = 8
 """Floats that peak between 1 and this are standard scores or unclipped attacks, not very dark 0–255 images."""
-
-TRANSPARENT = "has transparent pixels; flatten it onto the background that the classifier sees"
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,13 @@ class Layout:
     white: int
     """The value of full intensity: 1, 255 or 65535."""
 
-    def pixels(self, array: Array) -> Pixels:
-        """The array's images as N×H×W×C, rounded to the nearest of 256 levels."""
+    def pixels(self, array: Array, pipeline: Pipeline | None = None) -> Pixels:
+        """The array's images as N×H×W×C, rounded to the nearest of 256 levels. `pipeline` only settles their alpha."""
         if self.channels_first:
             images = array.reshape(-1, self.channels, self.height, self.width).transpose(0, 2, 3, 1)
         else:
             images = array.reshape(-1, self.height, self.width, self.channels)
-        return np.require(without_alpha(to_8_bits(images, self.white)), requirements=["C", "W"])
+        return np.require(_without_alpha(to_8_bits(images, self.white), pipeline), requirements=["C", "W"])
 
     def on_a_smaller_scale(self, array: Array) -> NDArray[np.bool_]:
         """For each image, whether it lies between black and the first level, as 0–1 does on a scale of 0–255."""
@@ -60,6 +61,15 @@ class Layout:
         dark = values.max(1) <= level * 255.5 / 255
         dark[dark] = (values[dark] % level != 0).any(1)
         return dark
+
+    def at_size(self, height: int, width: int) -> "Layout":
+        """The same form for images of another size."""
+        shapes = {
+            1: (height * width * self.channels,),
+            2: (height, width),
+            3: (self.channels, height, width) if self.channels_first else (height, width, self.channels),
+        }
+        return replace(self, image_shape=shapes[len(self.image_shape)], height=height, width=width)
 
     def restore(self, pixels: Pixels) -> Array:
         """The inverse of `pixels`: exactly these 8-bit images, in the caller's layout, dtype and scale."""
@@ -89,12 +99,14 @@ def interpret(array: Array, channels: int | None = None) -> Layout:
     return Layout(shape, height, width, depth, channels_first, single, array.dtype, white_of(array))
 
 
-def array_batches(array: Array, name: str, channels: int | None = None) -> Iterator[Batch | Unreadable]:
-    """An array's images, a few megabytes at a time, named `name[0]`, `name[1]` and so on."""
+def array_batches(
+    array: Array, name: str, channels: int | None = None, pipeline: Pipeline | None = None
+) -> Iterator[Batch | Unreadable]:
+    """An array's images, a few megabytes at a time, named `name[0]`, `name[1]` and so on. They are not resized."""
     layout = _interpret_stack(array) if _is_stack_of_batches(array) else interpret(array, channels)
     numbers = count()
     for part in [array] if layout.single else _slices(array, len(layout.image_shape)):
-        pixels, start = layout.pixels(part), 0
+        pixels, start = layout.pixels(part, pipeline), 0
         for lost, run in groupby(layout.on_a_smaller_scale(part).tolist()):
             sources = [f"{name}[{next(numbers)}]" for _ in run]
             if lost:
@@ -127,12 +139,11 @@ def to_8_bits(values: Array, white: int) -> Pixels:
     return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
 
 
-def without_alpha(pixels: Pixels) -> Pixels:
+def _without_alpha(pixels: Pixels, pipeline: Pipeline | None) -> Pixels:
     if pixels.shape[-1] != 4:
         return pixels
-    if pixels[..., -1].min() < 255:
-        raise SiptsError(TRANSPARENT)
-    return pixels[..., :-1]
+    column = Image.fromarray(pixels.reshape(-1, *pixels.shape[2:]))
+    return np.asarray(flattened(column, pipeline)).reshape(*pixels.shape[:3], 3)
 
 
 def white_of(array: Array) -> int:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +27,17 @@ class Batch:
     """Whether they were floats, which may have held detail finer than a grey level."""
     originals: Sequence[str] = ()
     """The digest of the clean image that each was made from ("" if unknown), or nothing if none is known."""
+    encodings: Sequence[str] = ()
+    """How each one's file was encoded, as `images.encodings` labels it, or nothing if they were not files."""
 
     def __len__(self) -> int:
         return len(self.pixels)
+
+    def part(self, start: int, stop: int) -> "Batch":
+        if start == 0 and stop >= len(self):
+            return self
+        fields = "pixels", "sources", "originals", "encodings"
+        return replace(self, **{field: getattr(self, field)[start:stop] for field in fields})
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sipts.images.batch import BATCH_BYTES, Batch, Pixels, Unreadable
+from sipts.images.encodings import UNKNOWN, is_lossy
 
 
 class Single(NamedTuple):
@@ -13,7 +14,7 @@ class Single(NamedTuple):
 
     pixels: Pixels
     source: str
-    lossy: bool = False
+    encoding: str = UNKNOWN
     rounded: bool = False
     original: str = ""
 
@@ -37,11 +38,12 @@ def batched(items: Iterable[Item]) -> Iterator[Batch | Unreadable]:
 
 def _continues(run: list[Single], image: Single) -> bool:
     last = run[-1]
-    alike = image.pixels.shape == last.pixels.shape and image.lossy == last.lossy and image.rounded == last.rounded
+    alike = image.pixels.shape == last.pixels.shape and image.rounded == last.rounded
+    alike &= is_lossy(image.encoding) == is_lossy(last.encoding)
     return alike and (len(run) + 1) * image.pixels.size <= BATCH_BYTES
 
 
 def _stack(run: list[Single]) -> Batch:
-    images, sources, lossy, rounded, originals = zip(*run, strict=True)
+    images, sources, encodings, rounded, originals = zip(*run, strict=True)
     pixels = np.array(images) if len(run) > 1 else np.ascontiguousarray(images[0])[None]
-    return Batch(pixels, sources, lossy[0], rounded[0], originals if any(originals) else ())
+    return Batch(pixels, sources, is_lossy(encodings[0]), rounded[0], originals if any(originals) else (), encodings)

@@ -11,13 +11,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from sipts.errors import SiptsError
 from sipts.frozen import Frozen
 from sipts.images.batch import Batch, Pixels, Unreadable, is_grey
+from sipts.images.decoding import changes_size
+from sipts.images.encodings import UNKNOWN
 from sipts.images.originals import ORIGINALS
 from sipts.images.read import Source, read
 from sipts.images.shards import RECORD, Blobs, Shard, describe, load_records, load_shard, save_shard, sources
+from sipts.pipeline import Pipeline
 
 __all__ = ["Blobs", "Dataset", "Shard", "Sizes", "column", "image_at", "load_shard", "make_dataset", "sources"]
 
@@ -53,6 +57,10 @@ class Dataset(Frozen):
     sizes: Sizes
     lossy: int = 0
     """How many images were saved in a lossy format."""
+    encodings: dict[str, int] = Field(default_factory=dict)
+    """How many have each label of `images.encodings`, commonest first. Empty if it was stored without them."""
+    prepared: bool = False
+    """Whether the images have been through the pipeline, and so are as the classifier sees them."""
     rounded: int = 0
     """How many were floats."""
     duplicates: int = 0
@@ -65,6 +73,12 @@ class Dataset(Frozen):
     unreadable_files: tuple[Unreadable, ...] = ()
     """The first MOST_LISTED of them."""
 
+    @property
+    def saved_as(self) -> str:
+        """The commonest encodings, for people."""
+        shown = [f"{encoding} ({count:,})" for encoding, count in self.encodings.items()]
+        return ", ".join(shown[:EXAMPLES] + ["…"] * (len(shown) > EXAMPLES))
+
     def blob_hashes(self) -> set[str]:
         return {hash for shard in self.shards for hash in (shard.hash, shard.index)}
 
@@ -75,11 +89,14 @@ def make_dataset(
     progress: Callable[[int], None] | None = None,
     *,
     left_out: LeftOut | None = None,
+    pipeline: Pipeline | None = None,
+    prepared: bool = False,
     trusted: bool = False,
 ) -> Dataset:
     """Read `source` into `blobs`. `progress` is told how many images have been stored so far.
 
-    Each image that cannot be read is given to `left_out`, or else logged as a warning. `trusted` is as for `read`.
+    Each image that cannot be read is given to `left_out`, or else logged as a warning. `pipeline` and `trusted` are
+    as for `read`, except that no pipeline is applied to images that are `prepared` already.
     """
     unreadable: list[Unreadable] = []
     tally: Counter[str] = Counter()
@@ -93,7 +110,9 @@ def make_dataset(
     shards = []
     digests, links = bytearray(), hashlib.sha256()
     sizes: Counter[tuple[int, int]] = Counter()
-    for batches in _shard_loads(_grey_as_grey(_readable(read(source, skip, trusted=trusted), unreadable))):
+    encodings: Counter[str] = Counter()
+    items = read(source, skip, pipeline=None if prepared else pipeline, trusted=trusted)
+    for batches in _shard_loads(_grey_as_grey(_readable(items, unreadable))):
         records = np.concatenate([describe(batch) for batch in batches], dtype=RECORD)
         shards.append(save_shard(blobs, batches, records))
         digests += records["digest"].tobytes()
@@ -101,6 +120,7 @@ def make_dataset(
         for batch in batches:
             count, height, width, channels = batch.pixels.shape
             sizes[height, width] += count
+            encodings.update(batch.encodings or {UNKNOWN: count})
             tally.update(count=count, colour=channels > 1, lossy=count * batch.lossy, rounded=count * batch.rounded)
         if progress:
             progress(tally["count"])
@@ -114,6 +134,8 @@ def make_dataset(
         colour=tally["colour"] > 0,
         sizes=_summarise(sizes),
         lossy=tally["lossy"],
+        encodings=dict(encodings.most_common()),
+        prepared=prepared or changes_size(pipeline),
         rounded=tally["rounded"],
         duplicates=tally["count"] - len(np.unique(np.frombuffer(digests, RECORD["digest"]))),
         skipped=tally["skipped"],
@@ -171,7 +193,7 @@ def _grey_as_grey(batches: Iterable[Batch]) -> Iterator[Batch]:
             yield batch
             continue
         for start, stop in pairwise([0, *np.flatnonzero(np.diff(grey)) + 1, len(batch)]):
-            run = _slice(batch, start, stop)
+            run = batch.part(start, stop)
             yield replace(run, pixels=np.ascontiguousarray(run.pixels[..., :1] if grey[start] else run.pixels))
 
 
@@ -186,18 +208,11 @@ def _shard_loads(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
             if load and size > room:
                 yield load
                 load, room = [], SHARD_BYTES
-            load.append(_slice(batch, start, start + max(1, room // size)))
+            load.append(batch.part(start, start + max(1, room // size)))
             room -= len(load[-1]) * size
             start += len(load[-1])
     if load:
         yield load
-
-
-def _slice(batch: Batch, start: int, stop: int) -> Batch:
-    if start == 0 and stop >= len(batch):
-        return batch
-    part = slice(start, stop)
-    return replace(batch, pixels=batch.pixels[part], sources=batch.sources[part], originals=batch.originals[part])
 
 
 def _summarise(sizes: Counter[tuple[int, int]]) -> Sizes:

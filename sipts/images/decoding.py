@@ -4,13 +4,17 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from sipts.errors import SiptsError
-from sipts.images.arrays import TRANSPARENT, Array, to_8_bits
+from sipts.images.arrays import Array, to_8_bits
 from sipts.images.batch import Batch, Pixels, Unreadable
-from sipts.images.image_formats import NOT_AN_IMAGE, is_lossy, open_image
+from sipts.images.encodings import is_lossy
+from sipts.images.image_formats import NOT_AN_IMAGE, encoding_of, open_image
 from sipts.images.limits import MAX_PIXELS, TOO_MANY_PIXELS
+from sipts.images.preparing import prepare
+from sipts.images.transparency import flattened
+from sipts.pipeline import Pipeline
 
 SEVERAL_FRAMES = "holds several frames or pages; save each as its own image"
 TWO_READINGS = "is deep grey that shows one picture if scaled to 8 bits and another if clipped; save it with 8 bits"
@@ -23,26 +27,27 @@ ONE_MAIN_FRAME = ("MPO", "HEIF")
 class Decoded(NamedTuple):
     pixels: Pixels
     """H×W×C."""
-    lossy: bool
+    encoding: str
 
 
-def decode(data: bytes, source: str) -> Batch | Unreadable:
-    """The one image in `data`, whatever its format."""
+def decode(data: bytes, source: str, pipeline: Pipeline | None = None) -> Batch | Unreadable:
+    """The one image in `data`, whatever its format, after any pipeline."""
     try:
-        pixels, lossy = decode_image(data)
+        pixels, encoding = decode_image(data, pipeline)
     except SiptsError as error:
         return Unreadable(source, str(error))
-    return Batch(pixels[None], [source], lossy)
+    return Batch(pixels[None], [source], is_lossy(encoding), encodings=[encoding])
 
 
 def decode_pixels(data: bytes) -> Pixels:
     return decode_image(data).pixels
 
 
-def decode_image(source: bytes | Image.Image) -> Decoded:
+def decode_image(source: bytes | Image.Image, pipeline: Pipeline | None = None) -> Decoded:
     try:
         image, data = (open_image(source), source) if isinstance(source, bytes) else (source, b"")
-        return Decoded(_pixels(image), is_lossy(image, data))
+        plain = _grey_or_rgb(image, pipeline)
+        return Decoded(_prepared(plain, pipeline) if pipeline else _as_array(plain), encoding_of(image, data))
     except SiptsError:
         raise
     except Image.DecompressionBombError as error:
@@ -53,21 +58,36 @@ def decode_image(source: bytes | Image.Image) -> Decoded:
         raise SiptsError(NOT_AN_IMAGE) from error
 
 
-def _pixels(image: Image.Image) -> Pixels:
+def _grey_or_rgb(image: Image.Image, pipeline: Pipeline | None) -> Image.Image:
     # Libraries differ on which frame is the image, so the classifier might see another.
     if getattr(image, "is_animated", False) and image.format not in ONE_MAIN_FRAME:
         raise SiptsError(SEVERAL_FRAMES)
     if math.prod(image.size) > MAX_PIXELS:
         raise SiptsError(TOO_MANY_PIXELS)
     image.load()
+    if pipeline and pipeline.exif_rotation and image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         image = _with_8_bits(image)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     if image.has_transparency_data:
-        image = image.convert("RGBA")
-        if image.getchannel("A").getextrema() != (255, 255):
-            raise SiptsError(TRANSPARENT)
-    return _as_array(image if image.mode == mode else image.convert(mode))
+        image = flattened(image.convert("RGBA"), pipeline)
+        if pipeline and pipeline.background and len(set(pipeline.background)) > 1:
+            mode = "RGB"
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _prepared(image: Image.Image, pipeline: Pipeline) -> Pixels:
+    """Pillow shrinks a photograph here, since a trip to NumPy and back at full size would take longer than that."""
+    height, width = pipeline.resized(image.height, image.width)
+    resampling = Image.Resampling.__members__.get(pipeline.interpolation.upper())
+    if resampling is not None and height * width < math.prod(image.size):
+        image, pipeline = image.resize((width, height), resampling), pipeline.model_copy(update={"resize": None})
+    return prepare(pipeline, _as_array(image)) if changes_size(pipeline) else _as_array(image)
+
+
+def changes_size(pipeline: Pipeline | None) -> bool:
+    return pipeline is not None and bool(pipeline.resize or pipeline.crop)
 
 
 def _as_array(image: Image.Image) -> Pixels:

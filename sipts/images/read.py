@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, starmap
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +21,28 @@ from sipts.images.containers import UNTRUSTED, container_of, split_key
 from sipts.images.decoding import decode, decode_image
 from sipts.images.files import File
 from sipts.images.image_formats import IMAGE_SUFFIXES
-from sipts.images.parallel import decode_all
+from sipts.images.parallel import decode_all, prepare_all
 from sipts.images.samples import each, without_labels
+from sipts.pipeline import Pipeline
 
-__all__ = ["Skipped", "Source", "decode", "read"]
+__all__ = ["ImageFile", "Skipped", "Source", "decode", "read", "read_each"]
 
 Source = Any
 """A path, an image file's bytes, an array, a tensor, a PIL image, a Batch, or a dataset or iterable of any of these."""
+
+ImageFile = str | os.PathLike | files.InMemory | Image.Image
+"""One image that is not an array."""
 
 Skipped = Callable[[str], None]
 
 
 def read(
-    source: Source, skipped: Skipped | None = None, channels: int | None = None, *, trusted: bool = False
+    source: Source,
+    skipped: Skipped | None = None,
+    channels: int | None = None,
+    *,
+    pipeline: Pipeline | None = None,
+    trusted: bool = False,
 ) -> Iterator[Batch | Unreadable]:
     """Stream the images of `source` in order, with neighbours of one shape in batches of a few megabytes.
 
@@ -41,8 +50,15 @@ def read(
     raises SiptsError. `skipped` is told the name of every other file that is not an image. `channels` only settles
     whether a 3×H×W array is one image or three. `trusted` says that a local user named the paths, on the command
     line or in Python; without it no PyTorch file is opened.
+
+    Every image, a Batch's included, goes through `pipeline`. One with no resize or crop only rotates and flattens.
     """
-    return batched(_Reader(skipped or (lambda name: None), channels, trusted).whole(source))
+    return batched(_Reader(pipeline, skipped or _ignore, channels, trusted).whole(source))
+
+
+def read_each(images: Iterable[ImageFile], pipeline: Pipeline | None = None) -> Iterator[Batch | Unreadable]:
+    """As `read`, with exactly one image or Unreadable for each input. No path is opened as a folder or an archive."""
+    return batched(_Reader(pipeline).one_each(images))
 
 
 def is_image_file(source: Source) -> bool:
@@ -50,18 +66,37 @@ def is_image_file(source: Source) -> bool:
     return named and os.path.isfile(source)  # noqa: PTH113  # Path's own test raises for a path that cannot be reached.
 
 
+def _is_one_file(source: Source) -> bool:
+    return isinstance(source, files.InMemory) or is_image_file(source)
+
+
+def _ignore(name: str) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class _Reader:
-    skipped: Skipped
-    channels: int | None
-    trusted: bool
+    pipeline: Pipeline | None
+    skipped: Skipped = _ignore
+    channels: int | None = None
+    trusted: bool = False
 
     def whole(self, source: Source) -> Iterator[Item]:
         yield from self.items(without_labels(source), "")
 
+    def one_each(self, images: Iterable[Source]) -> Iterator[Item]:
+        named = ((image, f"[{position}]") for position, image in enumerate(images))
+        for are_open, run in groupby(named, lambda pair: isinstance(pair[0], Image.Image)):
+            if are_open:
+                yield from starmap(self.pil, run)
+            else:
+                yield from self.decoded(starmap(files.one_file, run))
+
     def items(self, source: Source, name: str) -> Iterator[Item]:
-        if isinstance(source, Batch | Unreadable):
+        if isinstance(source, Unreadable):
             yield source
+        elif isinstance(source, Batch):
+            yield from prepare_all(source, self.pipeline)
         elif isinstance(source, str | os.PathLike):
             yield from self.path(source)
         elif isinstance(source, files.InMemory):
@@ -79,12 +114,10 @@ class _Reader:
     def many(self, sources: Iterable[Source], name: str) -> Iterator[Item]:
         empty, may_refill = True, not isinstance(sources, Sequence)
         named = ((without_labels(source), f"{name}[{position}]") for position, source in enumerate(sources))
-        for are_files, run in groupby(
-            named, lambda pair: isinstance(pair[0], files.InMemory) or is_image_file(pair[0])
-        ):
+        for are_files, run in groupby(named, lambda pair: _is_one_file(pair[0])):
             empty = False
             if are_files:  # A shell's *.png is decoded on all cores, as a folder is.
-                yield from self.decoded(files.one_file(*pair) for pair in run)
+                yield from self.decoded(starmap(files.one_file, run))
             else:
                 for source, place in run:
                     items = self.items(source, place)
@@ -124,12 +157,13 @@ class _Reader:
                 yield from self.decoded(container.files(*arguments))
             elif container.array:
                 for array in container.array(*arguments):
-                    yield from array_batches(array, files.printable(str(path)), self.channels)
+                    for batch in array_batches(array, files.printable(str(path)), self.channels, self.pipeline):
+                        yield from self.items(batch, "")
 
     def decoded(self, stream: Iterable[File]) -> Iterator[Item]:
-        for file, image in decode_all(stream):
+        for file, image in decode_all(stream, self.pipeline):
             if not isinstance(image, str):
-                yield Single(image.pixels, file.source, image.lossy, False, file.original)
+                yield Single(image.pixels, file.source, image.encoding, False, file.original)
             elif cause := why_unjudged(file, image):
                 yield Unreadable(file.source, cause)
             else:
@@ -138,21 +172,25 @@ class _Reader:
     def array(self, source: Source, name: str) -> Iterator[Item]:
         try:
             array = source if isinstance(source, np.memmap) else as_array(source)
-            for batch in array_batches(array, name, self.channels):
+            for batch in array_batches(array, name, self.channels, self.pipeline):
                 # In a list of single images, each is named by its place in the list.
-                if name and isinstance(batch, Batch) and batch.pixels.size == array.size and len(batch) == 1:
-                    yield Single(batch.pixels[0], name, rounded=batch.rounded)
-                else:
-                    yield batch
+                alone = name and isinstance(batch, Batch) and batch.pixels.size == array.size and len(batch) == 1
+                for item in self.items(batch, name):
+                    if not alone:
+                        yield item
+                    elif isinstance(item, Batch):
+                        yield Single(item.pixels[0], name, rounded=item.rounded)
+                    elif isinstance(item, Unreadable):
+                        yield Unreadable(name, item.error)
         except SiptsError as error:
             raise SiptsError(f"the array{name and ' at '}{name} {error}") from error
 
     def pil(self, image: Image.Image, name: str) -> Item:
         try:
-            pixels, lossy = decode_image(image)
+            pixels, encoding = decode_image(image, self.pipeline)
         except SiptsError as error:
             return Unreadable(name, str(error))
-        return Single(pixels, name, lossy)
+        return Single(pixels, name, encoding)
 
 
 def _copied(item: Item) -> Item:

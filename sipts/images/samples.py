@@ -34,8 +34,8 @@ def without_labels(sample: Any) -> Any:
     others = [part for part in rest if not _is_label(part, images)]
     if len(others) == len(rest) or isinstance(images, Number):
         return sample
-    if any(_is_image(part) or hasattr(part, "__array__") for part in others):
-        raise SiptsError("a sample holds several images beside its label; give only the right ones")
+    if others and (isinstance(images, str) or not all(map(_is_name, others))):
+        raise SiptsError("several parts of a labelled sample could be images; give only the right one")
     return without_labels(images)
 
 
@@ -56,9 +56,13 @@ def _is_image(value: Any) -> bool:
     return isinstance(value.get("bytes") if isinstance(value, Mapping) else value, Image.Image | bytes)
 
 
+def _is_name(part: Any) -> bool:
+    return isinstance(part, str) or (isinstance(part, list | tuple) and all(isinstance(name, str) for name in part))
+
+
 def _is_label(part: Any, images: Any) -> bool:
     """A class, or one for each of a batch, plain or as probabilities. Nothing that could be an image is dropped."""
-    if part is None or isinstance(part, Number):
+    if isinstance(part, Number):
         return True
     if not hasattr(part, "__array__"):
         return False

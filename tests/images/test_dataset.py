@@ -8,6 +8,7 @@ from sipts.errors import SiptsError
 from sipts.images import dataset as dataset_module
 from sipts.images.batch import Batch, with_channels
 from sipts.images.dataset import Dataset, image_at, load_shard, make_dataset, sources
+from sipts.pipeline import Pipeline
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +52,36 @@ def test_lossy_and_skipped_files(photos, tmp_path):
     (tmp_path / "labels.csv").write_text("0,cat")
     dataset = make_dataset(tmp_path, {})
     assert (dataset.lossy, dataset.skipped, dataset.skipped_names) == (2, 1, (str(tmp_path / "labels.csv"),))
+
+
+def test_encodings_are_tallied(photos, tmp_path):
+    saving = {
+        "a.png": {},
+        "b.webp": {"lossless": True},
+        "c.webp": {},
+        "d.avif": {},
+        "e.tiff": {"compression": "jpeg"},
+        **{f"{n}.jpg": {"quality": quality} for n, quality in enumerate([75, 75, 75, 30, 96])},
+        "camera.jpg": {"qtables": [[1] * 32 + [2] * 32]},
+    }
+    for (name, options), image in zip(saving.items(), photos(len(saving)), strict=True):
+        Image.fromarray(image).save(tmp_path / name, **options)
+    dataset = make_dataset([tmp_path, photos(2), Image.open(tmp_path / "0.jpg")], {})
+    singles = dict.fromkeys(["webp", "avif", "jpeg", "jpeg 30", "jpeg 96", "jpeg 99"], 1)
+    assert dataset.encodings == {"jpeg 75": 4, "lossless": 2, "unknown": 2, **singles}
+    assert dataset.lossy == 10 and dataset.saved_as.startswith("jpeg 75 (4), ")
+
+
+def test_a_dataset_knows_whether_it_has_been_through_the_pipeline(photos):
+    pipeline = Pipeline(resize=12, crop=10)
+    for options, size, prepared in [
+        ({}, "32×24", False),
+        ({"pipeline": pipeline.model_copy(update={"resize": None, "crop": None})}, "32×24", False),
+        ({"pipeline": pipeline}, "10×10", True),
+        ({"pipeline": pipeline, "prepared": True}, "32×24", True),
+    ]:
+        dataset = make_dataset(photos(2), {}, **options)
+        assert (str(dataset.sizes), dataset.prepared) == (size, prepared)
 
 
 def test_broken_images_are_left_out_and_each_is_named(photos, tmp_path, caplog):

@@ -71,11 +71,18 @@ def test_bytes_are_one_image_and_are_named_by_their_place(photos):
 def test_no_image_is_taken_for_a_label(photos, pixels_of):
     grey = photos(3, 16, 16, 1)
     assert np.array_equal(pixels_of((grey[0], grey[1, ..., 0], grey[2].ravel())), grey)
+    with pytest.raises(SiptsError, match="NoneType"):
+        list(read([grey[0], None]))  # What cv2.imread gives for a broken file.
 
 
 def test_a_sample_of_several_images_is_refused(photos):
     clean, attacked = photos(2)
-    for sample in (clean, attacked, 3), {"clean": clean, "attacked": Image.fromarray(attacked)}:
+    for sample in (
+        (clean, attacked, 3),
+        (clean, [attacked], 3),
+        ("a.png", "b.png", 3),
+        {"clean": clean, "attacked": Image.fromarray(attacked)},
+    ):
         with pytest.raises(SiptsError, match="several"):
             list(read([sample]))
 
