@@ -33,6 +33,7 @@ def list_datasets(limit: options.Limit = 50, as_json: options.AsJson = False) ->
 def add(
     paths: Annotated[list[str], typer.Argument(metavar="PATH…", help="Together they make one dataset.")],
     name: Annotated[str | None, typer.Option(help="By default, the end of the first path.")] = None,
+    prepared: Annotated[bool, typer.Option("--prepared", help="They have been resized and cropped already.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Store images. Those that are stored already are not stored again."""
@@ -42,7 +43,9 @@ def add(
     unreadable: list[Unreadable] = []
     with options.connect() as store, progress_bar() as bar:
         progress = partial(bar.reading, "images")
-        dataset, new = import_dataset(store, paths, name, progress, left_out=unreadable.append, trusted=True)
+        dataset, new = import_dataset(
+            store, paths, name, progress, left_out=unreadable.append, prepared=prepared, trusted=True
+        )
     for item in unreadable:
         tell(f"Left out {item}")
     if as_json:
@@ -65,8 +68,10 @@ def show(key: Key, as_json: options.AsJson = False) -> None:
         {
             "Dataset": f"{stored.id}, {stored.name}",
             "Images": f"{stored.images:,}, {'colour' if stored.colour else 'grey'}, {stored.sizes}",
+            "Prepared": "yes" if content.prepared else "no",
             "Duplicates": f"{content.duplicates:,}",
             "Saved lossily": f"{content.lossy:,}",
+            "Saved as": content.saved_as,
             "Skipped files": f"{content.skipped:,}{examples}",
             "Left out": f"{content.unreadable:,}",
             "Added": when(stored.created),

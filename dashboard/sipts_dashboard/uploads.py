@@ -33,7 +33,12 @@ def named(files: Files, name: str) -> list[tuple[str, Files]]:
 
 
 def import_uploads(
-    store: Store, files: Files, name: str, progress: Progress | None = None, left_out: LeftOut | None = None
+    store: Store,
+    files: Files,
+    name: str,
+    progress: Progress | None = None,
+    left_out: LeftOut | None = None,
+    prepared: bool = False,
 ) -> tuple[StoredDataset, bool]:
     """Loose files are read as a folder is, so clutter among them is skipped. Errors name files as the user does."""
     with tempfile.TemporaryDirectory(prefix=SCRATCH) as scratch:
@@ -47,7 +52,7 @@ def import_uploads(
             path.write_bytes(data)
             sources[path if is_bundle else folder] = None
         try:
-            return import_dataset(store, list(sources), name, progress, left_out=left_out)
+            return import_dataset(store, list(sources), name, progress, left_out=left_out, prepared=prepared)
         except SiptsError as error:
             raise SiptsError(as_uploaded(str(error))) from error
 

@@ -59,3 +59,14 @@ def test_a_key_leads_no_path_out_of_the_roots(tmp_path):
     assert Folders((root,)).checked(f"{root}/a.npz:x") == root / "a.npz:x"
     with pytest.raises(SiptsError, match="not under a folder"):
         Folders((root,)).checked(f"{root}/link.npz:x")
+
+
+def test_a_dataset_is_marked_as_prepared(store, view, tmp_path):
+    (tmp_path / "a.png").write_bytes(png(1))
+    shown = view("datasets")
+    shown.checkbox("prepared Read path").check()
+    next(field for field in shown.text_input if field.label == "Path").set_value(str(tmp_path))
+    next(button for button in shown.button if button.label == "Read path").click().run()
+    import_uploads(store, [("b.png", png(2))], "uploaded", prepared=True)
+    for dataset in 1, 2:
+        assert "<dt>Prepared</dt><dd>yes</dd>" in html(view("datasets", dataset=str(dataset)))

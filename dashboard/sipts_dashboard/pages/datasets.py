@@ -20,6 +20,7 @@ from sipts_store.datasets import StoredDataset
 
 PREVIEWED = 24
 JOBS_NAMED = 12
+PREPARED = "The images have been resized and cropped as the classifier sees them, so no pipeline is applied to them."
 
 Added = tuple[StoredDataset, bool]
 """A dataset, and whether it is new."""
@@ -62,16 +63,16 @@ def page() -> None:
 def _upload(store: Store) -> None:
     with st.form("upload", border=False):
         files = st.file_uploader("Files", accept_multiple_files=True, label_visibility="collapsed")
-        name, asked = _name_and_button("Add dataset", "By default, each archive's own")
+        name, prepared, asked = _choices_and_button("Add dataset", "By default, each archive's own")
 
     def store_uploads(progress: Progress, left_out: LeftOut) -> list[Added]:
         groups = named([(file.name, file.getvalue()) for file in files], name)
-        added = [import_uploads(store, group, called, progress, left_out) for called, group in groups]
+        added = [import_uploads(store, group, called, progress, left_out, prepared) for called, group in groups]
         forget_uploads()
         return added
 
     if asked:
-        _add(name, store_uploads)
+        _add((name, prepared), store_uploads)
 
 
 def _from_server(store: Store, folders: Folders) -> None:
@@ -84,20 +85,22 @@ def _from_server(store: Store, folders: Folders) -> None:
             path = st.selectbox("Path", folders.suggestions(), None, placeholder=hint, accept_new_options=True)
         else:
             path = st.text_input("Path", placeholder="A folder, which is searched recursively, or a file")
-        name, asked = _name_and_button("Read path", "By default, the end of the path")
+        name, prepared, asked = _choices_and_button("Read path", "By default, the end of the path")
     if not asked:
         return
     checked = folders.checked(path or "")
 
     def store_path(progress: Progress, left_out: LeftOut) -> list[Added]:
-        return [import_dataset(store, checked, name or None, progress, left_out=left_out)]
+        return [import_dataset(store, checked, name or None, progress, left_out=left_out, prepared=prepared)]
 
-    _add((checked, name), store_path)
+    _add((checked, name, prepared), store_path)
 
 
-def _name_and_button(action: str, hint: str) -> tuple[str, bool]:
+def _choices_and_button(action: str, hint: str) -> tuple[str, bool, bool]:
+    """The name, whether the images are prepared, and whether the button was pressed."""
+    prepared = st.checkbox("Prepared", key=f"prepared {action}", help=PREPARED)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        return st.text_input("Name", placeholder=hint, width=320).strip(), st.form_submit_button(action)
+        return st.text_input("Name", placeholder=hint, width=320).strip(), prepared, st.form_submit_button(action)
 
 
 def _add(what: object, store_images: Callable[[Progress, LeftOut], list[Added]]) -> None:
@@ -150,6 +153,8 @@ def _one(store: Store, stored: StoredDataset) -> None:
     facts(
         {
             "Commonest sizes": ", ".join(f"{width}×{height} ({n:,})" for height, width, n in dataset.sizes.commonest),
+            "Prepared": "yes" if dataset.prepared else "no",
+            "Saved as": dataset.saved_as,
             "Among the skipped": ", ".join(map(file_name, dataset.skipped_names)),
             "Used by jobs": text.joined([*links, *["…"] * (len(jobs) > JOBS_NAMED)]),
             "Added": text.when(text.moment(stored.created)),
