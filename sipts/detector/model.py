@@ -4,20 +4,21 @@ import functools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from sipts.detector import file
-from sipts.detector.judge import Judge, Judged
+from sipts.detector.judge import Judge
 from sipts.detector.members import Member
 from sipts.detector.records import Budget, Lineage, Report
 from sipts.errors import SiptsError
 from sipts.frozen import Frozen
-from sipts.images.batch import Unreadable
+from sipts.images.batch import Batch, Unreadable
 from sipts.images.read import Skipped, Source, read
+from sipts.pipeline import Pipeline
 from sipts.settings import MethodName
 
 Side = Annotated[int, Field(ge=1, le=2**31)]
@@ -62,6 +63,8 @@ class Sipts(Frozen):
     lineage: Lineage
     validation: Report | None = None
     test: Report | None = None
+    pipeline: Pipeline | None = None
+    """What every input goes through before it is judged, unless it is marked as prepared."""
 
     def __repr_args__(self) -> list[tuple[str, object]]:
         """The weights would fill a screen, and the key is a secret."""
@@ -78,27 +81,27 @@ class Sipts(Frozen):
         report = self.test or self.validation
         return report is not None and not report.better_than_chance
 
-    def score(self, images: Source) -> NDArray[np.float64]:
+    def score(self, images: Source, *, prepared: bool = False) -> NDArray[np.float64]:
         """How suspect each image is. Raises SiptsError if one cannot be judged."""
         scores = [np.empty(0)]
-        for item in self._judged(images):
+        for item in self.judge(self.read(images, prepared=prepared)):
             if isinstance(item, Unreadable):
                 raise SiptsError(f"{item.source}: {item.error}")
             scores.append(item.results["score"])
         return np.concatenate(scores)
 
-    def predict(self, images: Source) -> NDArray[np.bool_]:
+    def predict(self, images: Source, *, prepared: bool = False) -> NDArray[np.bool_]:
         """Whether each image is flagged. Raises SiptsError if one cannot be judged."""
-        return self.score(images) > self.threshold
+        return self.score(images, prepared=prepared) > self.threshold
 
-    def detect(self, images: Source, *, skipped: Skipped | None = None) -> list[Verdict]:
+    def detect(self, images: Source, *, prepared: bool = False, skipped: Skipped | None = None) -> list[Verdict]:
         """A verdict for each image, in order, including those that cannot be judged. `skipped` is as for `read`."""
-        return list(self.verdicts(images, skipped=skipped))
+        return list(self.verdicts(images, prepared=prepared, skipped=skipped))
 
-    def verdicts(self, images: Source, *, skipped: Skipped | None = None) -> Iterator[Verdict]:
+    def verdicts(self, images: Source, *, prepared: bool = False, skipped: Skipped | None = None) -> Iterator[Verdict]:
         """As `detect`, one at a time and in constant memory."""
         family = {attack: family for family in self.families for attack in family}
-        for item in self._judged(images, skipped):
+        for item in self.judge(self.read(images, prepared=prepared, skipped=skipped)):
             if isinstance(item, Unreadable):
                 yield Verdict(item.source, None, error=item.error)
                 continue
@@ -122,8 +125,15 @@ class Sipts(Frozen):
         """A checked copy with other values. Unlike `model_copy`, it carries over nothing cached."""
         return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | fields)
 
-    def _judged(self, images: Source, skipped: Skipped | None = None) -> Iterator[Judged | Unreadable]:
-        return self.judge(read(images, skipped, self.channels, trusted=True))
+    def read(
+        self, images: Source, *, prepared: bool = False, skipped: Skipped | None = None
+    ) -> Iterator[Batch | Unreadable]:
+        """The images after the pipeline. Paths are taken to be the user's own, so a PyTorch file is opened."""
+        return read(images, skipped, self.channels, pipeline=None if prepared else self.pipeline, trusted=True)
+
+    @model_serializer(mode="wrap")
+    def _without_an_absent_pipeline(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in dump(self).items() if name != "pipeline" or value is not None}
 
     @model_validator(mode="after")
     def _check(self) -> Self:

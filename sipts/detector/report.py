@@ -11,7 +11,7 @@ from sipts.detector.records import Figures, Report
 from sipts.detector.sharing import map_images
 from sipts.errors import SiptsError
 from sipts.images.batch import Batch, Unreadable
-from sipts.images.read import Skipped, Source, read
+from sipts.images.read import Skipped, Source
 
 CHUNK = 2048
 
@@ -81,15 +81,24 @@ def _figures(clean: Tally, attacked: Tally) -> Figures:
     )
 
 
-def judgeable(model: Sipts, images: Source, skipped: Skipped | None = None) -> Iterator[Batch]:
+def judgeable(
+    model: Sipts, images: Source, *, prepared: bool = False, skipped: Skipped | None = None
+) -> Iterator[Batch]:
     """The images as the SIPTS takes them. One that it cannot judge is an error, never a clean or a caught image."""
-    for item in model.judge.suitable(read(images, skipped, model.channels, trusted=True)):
+    for item in model.judge.suitable(model.read(images, prepared=prepared, skipped=skipped)):
         if isinstance(item, Unreadable):
             raise SiptsError(f"{item.source}: {item.error}")
         yield item
 
 
-def evaluate(model: Sipts, clean: Source, attacks: Mapping[str, Source], *, skipped: Skipped | None = None) -> Report:
+def evaluate(
+    model: Sipts,
+    clean: Source,
+    attacks: Mapping[str, Source],
+    *,
+    prepared: bool = False,
+    skipped: Skipped | None = None,
+) -> Report:
     """Measure a SIPTS on any images. The attacks need not be those that it was fitted on."""
     if not attacks:
         raise SiptsError("Give at least one attack to evaluate.")
@@ -97,7 +106,7 @@ def evaluate(model: Sipts, clean: Source, attacks: Mapping[str, Source], *, skip
     def tally(images: Source) -> Tally:
         total, count = Tally(model), 0
         waiting: list[Opinions] = []
-        batches = judgeable(model, images, skipped)
+        batches = judgeable(model, images, prepared=prepared, skipped=skipped)
         for _, rows in map_images(lambda stacks: model.judge.opinions(*stacks).T, batches):
             if count >= CHUNK:  # Images of mixed sizes come one by one, and tallying costs as much for few as for many.
                 total.add(np.concatenate(waiting).T)
