@@ -18,10 +18,15 @@ from sipts_cli.reports import show_report
 if TYPE_CHECKING:
     from sipts.detector.model import Sipts, Verdict
 
+Prepared = Annotated[
+    bool, typer.Option("--prepared", help="The images have been through the SIPTS's pipeline, so it is not applied.")
+]
+
 
 def detect(
     model: options.Model,
     paths: Annotated[list[str], typer.Argument(metavar="PATH…", help="Images, folders, archives or arrays.")],
+    prepared: Prepared = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Judge images, a line each. The exit status is 1 if any is flagged, and 2 if any cannot be judged."""
@@ -30,7 +35,7 @@ def detect(
     refused, skipped = False, _Skipped()
     for source in _sources(paths):
         try:
-            for verdict in detector.verdicts(source, skipped=skipped.add):
+            for verdict in detector.verdicts(source, prepared=prepared, skipped=skipped.add):
                 counts[verdict.adversarial] += 1
                 write(f"{json.dumps(verdict.as_json()) if as_json else _line(verdict)}\n")
         except SiptsError as error:  # One bad path does not spare the others.
@@ -45,14 +50,18 @@ def detect(
 
 
 def evaluate(
-    model: options.Model, clean: options.Clean, attack: options.Attacks, as_json: options.AsJson = False
+    model: options.Model,
+    clean: options.Clean,
+    attack: options.Attacks,
+    prepared: Prepared = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Measure a SIPTS on images whose truth you know. The attacks may be new to it."""
     from sipts.detector import report
 
     attacks = options.parse_attacks(attack)
     skipped = _Skipped()
-    figures = report.evaluate(_load(model), clean, attacks, skipped=skipped.add)
+    figures = report.evaluate(_load(model), clean, attacks, prepared=prepared, skipped=skipped.add)
     skipped.tell()
     if as_json:
         print_json(figures)

@@ -10,6 +10,8 @@ import pytest
 import torch
 from PIL import Image
 
+import sipts
+from sipts.pipeline import Pipeline
 from sipts_cli import detect
 
 
@@ -88,6 +90,28 @@ def test_a_pytorch_file_is_read_from_the_command_line(cli, model, found, sets):
     assert [json.loads(line)["score"] for line in lines] == found.model.score(sets["signs"]).tolist()
     assert cli("evaluate", model, "--clean", "both.pt:fresh", "--attack", "x=both.pt:signs").status == 0
     assert cli("datasets", "add", "both.pt:signs", "--json").json["name"].endswith("/both:signs")
+
+
+def test_the_pipeline_in_the_file_applies_unless_images_are_prepared(cli, found, sets):
+    assert "pipeline" not in json.loads(found.model.to_bytes())["sipts"]
+    found.model.changed(pipeline=Pipeline(resize=40, crop=20)).save("piped.sipts")
+    piped, images = sipts.load("piped.sipts"), np.load(sets["signs"])
+    zoomed = np.array([Image.fromarray(x).resize((40, 40), Image.BILINEAR).crop((10, 10, 30, 30)) for x in images])
+    for flags, seen in ([], zoomed), (["--prepared"], images):
+        expected = found.model.score(seen).tolist()
+        lines = cli("detect", "piped.sipts", sets["signs"], "--json", *flags).out.splitlines()
+        assert [json.loads(line)["score"] for line in lines] == expected
+        assert piped.score(images, prepared=bool(flags)).tolist() == expected
+        assert piped.predict(images, prepared=bool(flags)).tolist() == found.model.predict(seen).tolist()
+        ran = cli("evaluate", "piped.sipts", "--clean", sets["signs"], f"--attack=x={sets['signs']}", "--json", *flags)
+        assert ran.json == sipts.evaluate(found.model, seen, {"x": seen}).model_dump(mode="json")
+
+
+def test_a_dataset_remembers_that_it_is_prepared(cli, folder):
+    assert cli("datasets", "add", folder, "--name", "mine", "--prepared").status == 0
+    shown = cli("datasets", "show", "mine", "--json").json
+    assert (shown["prepared"], shown["encodings"]) == (True, {"lossless": 2})
+    assert "lossless (2)" in cli("datasets", "show", "mine").out
 
 
 def test_evaluate(cli, model, sets):
