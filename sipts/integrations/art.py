@@ -17,16 +17,20 @@ class SiptsDetector(EvasionDetector):
     """Wraps `model`, or the SIPTS that `fit` finds with `settings`, which are those of `sipts.search`.
 
     `white` is the value of full intensity. By default `fit` settles it, or with no fit the dtype does.
+    `prepared` images skip the pipeline of the SIPTS.
     `batch_size` and `nb_epochs` belong to the interface, and change nothing.
     """
 
-    defence_params = ["model", "settings", "white"]  # noqa: RUF012  The base class declares it so.
+    defence_params = ["model", "settings", "white", "prepared"]  # noqa: RUF012  The base class declares it so.
 
-    def __init__(self, model: Sipts | None = None, *, white: int | None = None, **settings: Any) -> None:
+    def __init__(
+        self, model: Sipts | None = None, *, white: int | None = None, prepared: bool = False, **settings: Any
+    ) -> None:
         super().__init__()
         self.model = model
         self.settings = settings
         self.white = white
+        self.prepared = prepared
         self._scale = Scale()
 
     def fit(self, x: Array, y: Array, batch_size: int = 128, nb_epochs: int = 20, **kwargs: Any) -> None:
@@ -42,7 +46,8 @@ class SiptsDetector(EvasionDetector):
         """A report, and whether each image is flagged. Raises SiptsError if one cannot be judged."""
         if self.model is None:
             raise SiptsError("This detector has no SIPTS yet: call fit, or give it one.")
-        verdicts = self.model.detect(row_batches(image_rows(x), replace(self._scale, named=self.white)))
+        scale, pipeline = replace(self._scale, named=self.white), None if self.prepared else self.model.pipeline
+        verdicts = self.model.detect(row_batches(image_rows(x), scale, pipeline), prepared=self.prepared)
         if unjudged := next((verdict for verdict in verdicts if verdict.error), None):
             raise SiptsError(f"{unjudged.source}: {unjudged.error}")
         report = {

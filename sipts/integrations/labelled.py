@@ -13,6 +13,7 @@ from sipts.errors import SiptsError
 from sipts.images.arrays import MAX_NORMALISED, Array, as_array, flat_side, smaller_scale
 from sipts.images.batch import BATCH_BYTES, Batch
 from sipts.integrations.rows import fixed_layout, problems
+from sipts.pipeline import Pipeline
 
 UNNAMED_ATTACK = "adversarial"
 
@@ -54,20 +55,22 @@ class Scale:
         return white if dtype == fitted or dtype.kind == fitted.kind == "f" else None
 
 
-def row_batches(images: Array, scale: Scale, rows: NDArray[np.intp] | None = None) -> Iterator[Batch]:
-    """The pixels of some rows, or of all. One that is not on the scale raises SiptsError."""
+def row_batches(
+    images: Array, scale: Scale, pipeline: Pipeline | None = None, rows: NDArray[np.intp] | None = None
+) -> Iterator[Batch]:
+    """The pixels of some rows, or of all, flattened as `pipeline` says. A row off the scale raises SiptsError."""
     layout = fixed_layout(images, scale.white(images.dtype))
     rows = np.arange(len(images)) if rows is None else rows
     step = max(1, BATCH_BYTES // images[0].size)
     for start in range(0, len(rows), step):
         numbers = rows[start : start + step]
         part = images[numbers]
-        refused = problems(part, layout)
+        refused = problems(part, layout, pipeline)
         for n in np.flatnonzero(layout.on_a_smaller_scale(part)).tolist():
             refused.setdefault(n, f"{smaller_scale(layout.white)}; name its scale with white=")
         if refused:
             raise SiptsError(f"[{numbers[min(refused)]}]: {refused[min(refused)]}")
-        yield Batch(layout.pixels(part), [f"[{n}]" for n in numbers], rounded=images.dtype.kind == "f")
+        yield Batch(layout.pixels(part, pipeline), [f"[{n}]" for n in numbers], rounded=images.dtype.kind == "f")
 
 
 def search_labelled(images: Array, labels: Any, scale: Scale, attacks: Any = None, **settings: Any) -> SearchResult:
@@ -81,7 +84,7 @@ def search_labelled(images: Array, labels: Any, scale: Scale, attacks: Any = Non
     attacked = labels == 1
 
     def chosen(mask: NDArray[np.bool_]) -> list[Batch]:
-        return list(row_batches(images, scale, np.flatnonzero(mask)))
+        return list(row_batches(images, scale, rows=np.flatnonzero(mask)))
 
     by_name = {name: chosen(attacked & (names == name)) for name in np.unique(names[attacked]).tolist()}
     return search(chosen(~attacked), by_name, **settings)

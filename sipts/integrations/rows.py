@@ -6,6 +6,7 @@ import numpy as np
 
 from sipts.errors import SiptsError
 from sipts.images.arrays import WHITES, Array, Layout, interpret, to_8_bits
+from sipts.pipeline import Pipeline
 
 
 def check_white(white: int | None) -> None:
@@ -28,7 +29,7 @@ def fixed_layout(array: Array, white: int | None, channels: int | None = None) -
     return replace(layout, white=white or (65535 if array.dtype == np.uint16 else layout.white))
 
 
-def problems(rows: Array, layout: Layout) -> dict[int, str]:
+def problems(rows: Array, layout: Layout, pipeline: Pipeline | None) -> dict[int, str]:
     """Why each row that is no image on this scale cannot be judged."""
     values = rows.reshape(len(rows), -1)
     slack = layout.white / 510  # Half a level of overshoot rounds away.
@@ -41,7 +42,7 @@ def problems(rows: Array, layout: Layout) -> dict[int, str]:
                 f"it holds values from {low:.4g} to {high:.4g}, where 0 to {layout.white} are expected; "
                 "name another scale with white=, and normalise inside the classifier"
             )
-        elif layout.channels == 4 and _is_transparent(rows[n], layout):
+        elif pipeline is None and layout.channels == 4 and _is_transparent(rows[n], layout):
             found[n] = "it has transparent pixels"
     return found
 

@@ -17,7 +17,8 @@ class SiptsClassifier(ClassifierMixin, BaseEstimator):
 
     The parameters are those of `sipts.search`, where None means the default; `settings` holds any others.
     `image_shape` is the shape of one image, for flattened rows that are not square and grey. `white` is the value of
-    full intensity; by default `fit` settles it, and no later image changes it.
+    full intensity; by default `fit` settles it, and no later image changes it. `prepared` images skip the
+    pipeline of the SIPTS.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class SiptsClassifier(ClassifierMixin, BaseEstimator):
         settings: dict[str, Any] | None = None,
         image_shape: tuple[int, ...] | None = None,
         white: int | None = None,
+        prepared: bool = False,
     ) -> None:
         self.method = method
         self.fpr = fpr
@@ -46,11 +48,13 @@ class SiptsClassifier(ClassifierMixin, BaseEstimator):
         self.settings = settings
         self.image_shape = image_shape
         self.white = white
+        self.prepared = prepared
 
     def fit(self, X: Any, y: Any, attacks: Any = None) -> Self:
         """Run a search. `attacks` may name each row's attack, so that each gets members of its own."""
         given = {name: value for name, value in self.get_params().items() if value is not None}
         images, others = image_rows(X, given.pop("image_shape", None)), given.pop("settings", {})
+        del given["prepared"]
         scale = Scale.of_most(given.pop("white", None), images)
         self.result_ = search_labelled(images, y, scale, attacks, **others | given)
         self.model_, self.scale_ = self.result_.model, scale
@@ -60,8 +64,9 @@ class SiptsClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Each image's score less the threshold, so that a flagged image's is positive."""
         check_is_fitted(self)
-        images = row_batches(image_rows(X, self.image_shape), replace(self.scale_, named=self.white))
-        return self.model_.score(images) - self.model_.threshold
+        scale, pipeline = replace(self.scale_, named=self.white), None if self.prepared else self.model_.pipeline
+        images = row_batches(image_rows(X, self.image_shape), scale, pipeline)
+        return self.model_.score(images, prepared=self.prepared) - self.model_.threshold
 
     def predict(self, X: Any) -> NDArray[Any]:
         flagged = self.decision_function(X) > 0

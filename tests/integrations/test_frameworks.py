@@ -9,8 +9,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 
 from sipts import SiptsError
+from sipts.images.read import read
 from sipts.integrations.art import SiptsDetector
 from sipts.integrations.sklearn import SiptsClassifier
+from sipts.pipeline import Pipeline
 
 TINY = {"population": 6, "generations": 2}
 
@@ -84,6 +86,16 @@ def test_the_estimator_keeps_the_scale_that_it_was_fitted_on(labelled, white, ot
     for use in estimator.predict, lambda x: clone(estimator).fit(x, labels), lambda x: SiptsDetector().fit(x, labels):
         with pytest.raises(SiptsError, match=r"^\[5\]: .*white="):
             use(x)
+
+
+@pytest.mark.parametrize("prepared", [False, True])
+def test_the_adapters_apply_the_pipeline_unless_images_are_prepared(labelled, mixed, prepared):
+    estimator = SiptsClassifier(prepared=prepared, **TINY).fit(*labelled)
+    model, pipeline = estimator.model_, Pipeline(resize=32, crop=28)
+    expected = model.score(mixed if prepared else read(mixed, pipeline=pipeline))
+    estimator.model_ = model.changed(pipeline=pipeline)
+    assert estimator.decision_function(mixed).tolist() == (expected - model.threshold).tolist()
+    assert SiptsDetector(estimator.model_, prepared=prepared).detect(mixed)[0]["scores"].tolist() == expected.tolist()
 
 
 def test_scoring_and_guarding_import_no_framework(model, tmp_path):

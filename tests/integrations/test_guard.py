@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import sipts
 from sipts import Guard, SiptsError
+from sipts.pipeline import Pipeline
 
 CLEAN = np.array([True, False, True, True, False, True])
 
@@ -114,4 +116,71 @@ def test_misuse_is_named(model):
     with pytest.raises(SiptsError, match="full intensity"):
         Guard(echo, model, white=100)
     with pytest.raises(SiptsError, match="not numbers"):
-        Guard(echo, model)(["cat.png"])
+        Guard(echo, model)([{}])
+    with pytest.raises(SiptsError, match="not a mixture"):
+        Guard(echo, model)(["cat.png", np.zeros((28, 28))])
+    with pytest.raises(SiptsError, match="one shape"):
+        Guard(echo, model)([np.zeros((28, 28)), np.zeros((28, 29))])
+
+
+@pytest.fixture
+def paths(mixed, tmp_path):
+    """The mixed images as files, of which one is saved as RGB."""
+    paths = [tmp_path / f"upload-{n}" for n in range(len(mixed))]
+    for n, (image, path) in enumerate(zip(mixed, paths, strict=True)):
+        Image.fromarray(image[..., 0]).convert("L" if n else "RGB").save(path, "PNG")
+    return paths
+
+
+FILES = {"path": lambda path: path, "text": str, "bytes": lambda path: path.read_bytes(), "PIL": Image.open}
+
+
+@pytest.mark.parametrize("form", FILES.values(), ids=FILES)
+def test_files_become_one_array(model, mixed, paths, form):
+    result = Guard(echo, model)([form(path) for path in paths])
+    assert [verdict.score for verdict in result.verdicts] == model.score(mixed).tolist()
+    np.testing.assert_array_equal(result.outputs, mixed[CLEAN], strict=True)
+    alone = Guard(echo, model, white=1)(form(paths[0]))
+    np.testing.assert_array_equal(alone.outputs, mixed[:1] / np.float32(255), strict=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_files_become_one_tensor_for_a_torch_module(model, mixed, paths, dtype):
+    module = torch.nn.PReLU(dtype=dtype)
+    expected = torch.from_numpy(mixed[CLEAN]).permute(0, 3, 1, 2).to(torch.promote_types(dtype, torch.float32)) / 255
+    torch.testing.assert_close(Guard(module, model)(paths).outputs, expected.to(dtype), rtol=0, atol=0)
+
+
+def test_each_file_has_one_verdict_whatever_it_is(model, mixed, paths, tmp_path):
+    np.save(tmp_path / "many.npy", mixed)
+    bad = [tmp_path, tmp_path / "many.npy", tmp_path / "missing.png", "\0", b"", Image.new("L", (0, 0))]
+    result = Guard(len, model)([*bad, paths[0]])
+    assert [bool(verdict.error) for verdict in result.verdicts] == [True] * len(bad) + [False]
+    assert result.outputs == 1
+
+
+def test_files_of_several_sizes_keep_their_order(model):
+    images, lenient = [Image.new("L", (width, 28)) for width in (28, 30, 28)], model.changed(threshold=1e30)
+    assert [row.shape[1] for row in Guard(echo, lenient)(images).outputs] == [28, 30, 28]
+    with pytest.raises(SiptsError, match="a row for each"):
+        Guard(len, lenient)(images)
+
+
+@pytest.mark.parametrize(("form", "white"), FORMS.values(), ids=FORMS)
+def test_the_classifier_gets_what_the_pipeline_made(model, mixed, form, white):
+    piped = model.changed(pipeline=Pipeline(resize=28, interpolation="nearest"))
+    large = mixed.repeat(2, 1).repeat(2, 2)
+    result = Guard(echo, piped, white)(form(large))
+    assert result.verdicts == model.detect(mixed)
+    np.testing.assert_array_equal(result.outputs, form(mixed)[CLEAN], strict=True)
+    assert all("its size" in verdict.error for verdict in Guard(never, piped, white, True)(form(large)).verdicts)
+
+
+def test_the_pipeline_flattens_files_and_arrays_alike(model, mixed):
+    piped = model.changed(pipeline=Pipeline(crop=28, background=(0, 0, 0)))
+    framed = np.pad(rgba(mixed), [(0, 0), (9, 9), (9, 9), (0, 0)])
+    framed[framed[..., 0] == 0] = 255, 0, 0, 0
+    for images in framed, list(map(Image.fromarray, framed)):
+        result = Guard(echo, piped)(images)
+        assert result.verdicts == model.detect(mixed)
+        np.testing.assert_array_equal(result.outputs[..., :1], mixed[CLEAN])
