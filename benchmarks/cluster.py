@@ -47,7 +47,7 @@ class Run:
         return sum(generation.seconds for generation in self.generations[skip:])
 
     def tasks(self, skip: int = 0) -> int:
-        return self.shards * sum(len(generation.outcomes) for generation in self.generations[skip:])
+        return self.shards * sum(len(generation.evaluations) for generation in self.generations[skip:])
 
     @classmethod
     def of(cls, store: Store, job: int, orchestrator: psutil.Process) -> "Run":

@@ -25,14 +25,14 @@ from sipts.demo import sample
 from sipts.filters.registry import all_filters
 from sipts.sequences import canonical
 from sipts.settings import Settings
+from sipts_assembly.cache import AssemblerCache
 from sipts_dashboard.folders import Folders
 from sipts_dashboard.installation import Installation, use
-from sipts_orchestrator.assembly import Workshops
-from sipts_orchestrator.datasets import import_dataset
 from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit_images
 from sipts_store import Store, open_store, tables
 from sipts_store.events import Flagged
+from sipts_store.importing import import_dataset
 from sipts_workers.runners import Runners, open_runners
 
 FEW, REPEATS, EVALUATIONS, FINALISTS, FLAGGED, ROUNDS = 10, 5, 1000, 24, 10, 9
@@ -88,10 +88,10 @@ def installation_with(jobs: int) -> Iterator[Installation]:
         tempfile.TemporaryDirectory() as folder,
         open_store(f"sqlite:///{folder}/sipts.db") as store,
         open_runners(store) as runners,
-        closing(Workshops(store, runners)) as workshops,
+        closing(AssemblerCache(store, runners)) as assemblers,
     ):
         fill(store, runners, jobs)
-        yield Installation(store, runners, workshops, Folders(None))
+        yield Installation(store, runners, assemblers, Folders(None))
 
 
 def fill(store: Store, runners: Runners, jobs: int) -> None:

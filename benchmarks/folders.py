@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from sipts.threads import cores
-from sipts_orchestrator.datasets import import_dataset
 from sipts_store import open_store
+from sipts_store.importing import import_dataset
 
 
 def write(folder: Path, images: np.ndarray, count: int) -> list[Path]:

@@ -14,9 +14,9 @@ import numpy as np
 
 from benchmarks import corpus
 from benchmarks.tables import table
-from sipts.engine.bench import Bench
 from sipts.engine.local import thread_runner
 from sipts.engine.plan import make_plan
+from sipts.engine.stages import JobStages
 from sipts.genetic.breeders import breeder_for, paper_table
 from sipts.genetic.evolution import Evolution
 from sipts.images.dataset import make_dataset
@@ -36,7 +36,7 @@ def landscape(shared: Path, data: str, attacks: list[str], settings: Settings) -
     plan, method = make_plan(sets.pop("clean"), sets, settings, blobs), METHODS[settings.method]
     known: dict[str, dict[str, float]] = {}
     with thread_runner(blobs) as run:
-        measure = Bench(plan, settings, blobs, run).measurer()
+        measure = JobStages(plan, settings, blobs, run).measurer()
 
         def fitness(sequences: Iterable[str]) -> dict[str, dict[str, float]]:
             wanted = set(sequences)

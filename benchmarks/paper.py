@@ -21,7 +21,7 @@ from benchmarks.paper_jobs import Detector, Job
 from benchmarks.tables import table
 from benchmarks.victims import as_zip, victim
 from sipts import metrics, sequences
-from sipts.assembly.assemble import Wishes
+from sipts.assembly.assemble import PoolChoices
 from sipts.attacks.catalogue import BOUNDED, choose
 from sipts.attacks.classifier import logits, to_floats
 from sipts.attacks.outcome import attack_batch
@@ -188,14 +188,14 @@ def overall(paper: Jobs, default: Jobs) -> None:
 def by_set_size(paper: Jobs, default: Jobs) -> None:
     def assembled(job: Job, size: int) -> str:
         try:
-            report = job.bench.tested(job.bench.assemble(job.study, Wishes(set_size=size))).test
+            report = job.stages.tested(job.stages.assemble(job.fitted, PoolChoices(set_size=size))).test
         except SiptsError:
             return "no cover"
         return f"{report.fpr:.1%} / {report.mean_recall:.1%}"
 
     def any_member(job: Job) -> list[str]:
         """Each attack's own detector keeps its threshold, and one alarm is enough. Averaged over random sets."""
-        detectors, names = [job.detector(attack) for attack in job.study.attacks], list(job.sets)
+        detectors, names = [job.detector(attack) for attack in job.fitted.attacks], list(job.sets)
         flags = [np.array([detector(job.test(name)) for detector in detectors]) for name in names]
         rng, cells = np.random.default_rng(0), []
         for size in SET_SIZES:

@@ -12,13 +12,13 @@ import numpy as np
 
 from benchmarks import corpus
 from sipts import metrics, sequences
-from sipts.assembly.study import Study
+from sipts.assembly.fitting import FittedCandidates
 from sipts.assembly.thresholds import for_best_f1
-from sipts.engine.bench import Bench
 from sipts.engine.job import run_job
 from sipts.engine.local import thread_runner
 from sipts.engine.plan import make_plan
 from sipts.engine.records import Generation, SearchResult
+from sipts.engine.stages import JobStages
 from sipts.genetic.breeders import breeder_for
 from sipts.genetic.evolution import Evolution
 from sipts.images.dataset import make_dataset
@@ -35,9 +35,9 @@ Detector = Callable[[np.ndarray], np.ndarray]
 class Job:
     sets: dict[str, corpus.Labelled]
     parts: dict[str, np.ndarray]
-    bench: Bench
+    stages: JobStages
     result: SearchResult
-    study: Study
+    fitted: FittedCandidates
     """The SIPTS's members, each attack's fittest sequence, and any others that were asked for."""
     fitness: dict[str, dict[str, float]]
 
@@ -48,16 +48,16 @@ class Job:
         datasets = {name: make_dataset(images.pixels, blobs) for name, images in sets.items()}
         parts = dict(zip(sets, split(list(datasets.values()), blobs, settings.split_seed), strict=True))
         plan = make_plan(datasets.pop("clean"), datasets, settings, blobs)
-        bench = Bench(plan, settings, blobs, stack.enter_context(thread_runner(blobs)))
+        stages = JobStages(plan, settings, blobs, stack.enter_context(thread_runner(blobs)))
         history: list[Generation] = []
-        result = run_job(bench, record=history.append)
+        result = run_job(stages, record=history.append)
         fitness = {
             sequence: {attack: outcome.fitness for attack, outcome in by_attack.items()}
             for generation in history
-            for sequence, by_attack in generation.outcomes.items()
+            for sequence, by_attack in generation.evaluations.items()
         }
         wanted = (found.sequence for found in (*result.model.members, *result.best.values()))
-        return cls(sets, parts, bench, result, bench.study([*wanted, *others]), fitness)
+        return cls(sets, parts, stages, result, stages.fit([*wanted, *others]), fitness)
 
     def train(self, name: str) -> np.ndarray:
         return self.sets[name].pixels[self.parts[name] < FOLDS]
@@ -70,24 +70,24 @@ class Job:
 
     def detector(self, attack: str, sequence: str | None = None) -> Detector:
         """One sequence, by default the fittest, with its rule for this attack and the best out-of-fold threshold."""
-        study, method = self.study, METHODS[self.bench.settings.method]
+        fitted, method = self.fitted, METHODS[self.stages.settings.method]
         sequence = sequences.canonical(sequence or self.result.best[attack].sequence)
-        m, a = [member.sequence for member in study.members].index(sequence), study.attacks.index(attack)
-        scores = study.logits[m, a][None]
-        threshold = for_best_f1(scores[:, study.sample.clean], [scores[:, study.sample.attacked(a)]])
+        m, a = [member.sequence for member in fitted.members].index(sequence), fitted.attacks.index(attack)
+        scores = fitted.logits[m, a][None]
+        threshold = for_best_f1(scores[:, fitted.sample.clean], [scores[:, fitted.sample.attacked(a)]])
 
         def flags(pixels: np.ndarray) -> np.ndarray:
             images = method.original(to_planes(pixels))
             features = method.features(images, sequences.apply(sequences.parse(sequence), images))
-            return study.members[m].logits(features)[a] > threshold
+            return fitted.members[m].logits(features)[a] > threshold
 
         return flags
 
     def endings(self, attack: str, repeats: int) -> Counter[str]:
         """The sequences on which separate searches for this attack end. They share what has been measured."""
-        settings, ends = self.bench.settings, Counter[str]()
+        settings, ends = self.stages.settings, Counter[str]()
         for seed in range(1, repeats + 1):
-            evolution = Evolution(breeder_for(settings, self.bench.plan.channels), [attack], settings, Random(seed))
+            evolution = Evolution(breeder_for(settings, self.stages.plan.channels), [attack], settings, Random(seed))
             while population := evolution.ask().get(attack):
                 self._measure(set(population) - self.fitness.keys())
                 evolution.tell({sequence: self.fitness[sequence] for sequence in population})
@@ -95,11 +95,11 @@ class Job:
         return ends
 
     def _measure(self, new: set[str]) -> None:
-        method = METHODS[self.bench.settings.method]
+        method = METHODS[self.stages.settings.method]
         for sequence, by_attack in self._measurer(new):
             fitness = (method.fitness(sequence, measures, None) for measures in by_attack)
-            self.fitness[sequence] = dict(zip(self.study.attacks, fitness, strict=True))
+            self.fitness[sequence] = dict(zip(self.fitted.attacks, fitness, strict=True))
 
     @functools.cached_property
     def _measurer(self) -> Callable[[Iterable[str]], Iterable[tuple[str, list[dict[str, float]]]]]:
-        return self.bench.measurer()
+        return self.stages.measurer()

@@ -21,14 +21,14 @@ from benchmarks.service import http
 from benchmarks.shapes import shapes
 from benchmarks.tables import table
 from benchmarks.timing import Run, best_of, command, python
+from sipts.features.histogram import whole_block
+from sipts.features.texture import texture
 from sipts.filters import all_filters
 from sipts.filters.colour import luminance
 from sipts.filters.linear import predict
 from sipts.genetic.breeders import PAPER_FILTERS
 from sipts.images.read import read
 from sipts.kernels import to_planes
-from sipts.methods.histograms import whole_block
-from sipts.methods.texture import texture
 from sipts.threads import cores
 
 

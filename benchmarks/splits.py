@@ -13,10 +13,10 @@ from benchmarks import corpus
 from benchmarks.detection import FAMILIES
 from benchmarks.tables import table
 from sipts.detector.records import Report
-from sipts.engine.bench import Bench
 from sipts.engine.job import run_job
 from sipts.engine.local import thread_runner
 from sipts.engine.plan import make_plan
+from sipts.engine.stages import JobStages
 from sipts.images.dataset import make_dataset
 
 
@@ -27,8 +27,8 @@ def _reports(shared: Path, data: str, attack: str, split: int) -> tuple[Report, 
     budgeted, best_f1 = (sipts.Settings.of(split_seed=split, seed=split, best_f1=flag) for flag in (False, True))
     plan = make_plan(clean, {attack: attacked}, best_f1, blobs)
     with thread_runner(blobs) as run:
-        result, bench = run_job(Bench(plan, best_f1, blobs, run)), Bench(plan, budgeted, blobs, run)
-        other = bench.tested(bench.assemble(bench.study(result.finalists))).test
+        result, stages = run_job(JobStages(plan, best_f1, blobs, run)), JobStages(plan, budgeted, blobs, run)
+        other = stages.tested(stages.assemble(stages.fit(result.finalists))).test
     assert other
     return result.report, other
 

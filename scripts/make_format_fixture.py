@@ -19,9 +19,9 @@ import numpy as np
 from PIL import Image
 
 import sipts
-from sipts.engine.bench import Bench
 from sipts.engine.job import run_job
 from sipts.engine.local import thread_runner
+from sipts.engine.stages import JobStages
 from sipts.filters import all_filters
 from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit_images
@@ -78,7 +78,9 @@ def with_every_filter(store, job, model):
     """A member for each filter and parameter, and a set for each pair of neighbours."""
     steps = [f"{f.name}:{value}" if f.values else f.name for f in all_filters() for value in f.values or [None]]
     with thread_runner(store.blobs) as run:
-        fitted = Bench(store.jobs.plan(job), store.jobs.get(job).settings, store.blobs, run).study([*steps, "nothing"])
+        fitted = JobStages(store.jobs.plan(job), store.jobs.get(job).settings, store.blobs, run).fit(
+            [*steps, "nothing"]
+        )
     members = [member.model_copy(update={"covers": model.attacks}) for member in fitted.members]
     return model.changed(members=members, sets=[(m, (m + 1) % len(members)) for m in range(len(members))])
 
@@ -128,7 +130,7 @@ def unfinished_jobs(store):
         [job] = submit_images(store, *job_images(3), settings)
         generations = []
         with thread_runner(store.blobs) as run:
-            result = run_job(Bench(store.jobs.plan(job), settings, store.blobs, run), record=generations.append)
+            result = run_job(JobStages(store.jobs.plan(job), settings, store.blobs, run), record=generations.append)
         lease, known = stored and store.leases.claim(job), {}
         for generation in generations[:stored]:
             known.update(generation.outcomes)

@@ -10,7 +10,8 @@ from sipts.errors import SiptsError
 
 if TYPE_CHECKING:
     from sipts.assembly.recalibrate import recalibrate
-    from sipts.detector.model import Sipts, Verdict, load
+    from sipts.detector.loading import load
+    from sipts.detector.model import Sipts, Verdict
     from sipts.detector.report import evaluate
     from sipts.engine.local import search
     from sipts.integrations.guard import Guard
@@ -22,7 +23,7 @@ _HOMES = {
     "Sipts": "detector.model",
     "Verdict": "detector.model",
     "evaluate": "detector.report",
-    "load": "detector.model",
+    "load": "detector.loading",
     "recalibrate": "assembly.recalibrate",
     "search": "engine.local",
 }

@@ -25,8 +25,8 @@ class Step(NamedTuple):
         return find_filter(self.name).cost
 
     def apply(self, images: Planes) -> Planes:
-        function = find_filter(self.name).function
-        return function(images) if self.value is None else function(images, self.value)
+        found = find_filter(self.name)
+        return found(images) if self.value is None else found(images, self.value)
 
 
 Steps = tuple[Step, ...]
@@ -62,8 +62,8 @@ def canonical(sequence: str) -> str:
 
 
 def names(sequence: str) -> list[str]:
-    """The filters of a canonical sequence, without their parameters. They need not be installed."""
-    return [word.partition(":")[0] for word in sequence.split(" > ") if word != NOTHING]
+    """The filters of a canonical sequence or candidate, without their parameters. They need not be installed."""
+    return [word.partition(":")[0] for word in sequence.partition(" | ")[0].split(" > ") if word != NOTHING]
 
 
 def cost(sequence: str) -> float:

@@ -9,21 +9,15 @@ from pydantic import Field, ValidationError, model_validator
 
 from sipts.errors import SiptsError
 from sipts.frozen import Frozen, first_problem
+from sipts.methods import DEFAULT_METHOD, METHODS, MethodName
 
-MethodName = Literal["residual", "paper"]
 Measure = Literal["average", "euclidean", "cross_entropy", "density", "loss", "lbp"]
-
-METHOD_DEFAULTS: dict[str, dict[str, Any]] = {
-    "residual": {"population": 24, "generations": 16, "patience": 4},
-    "paper": {"population": 36, "generations": 30, "patience": 30},
-}
-PAPER_ONLY = ("encoding", "fitness", "rule", "mutation")
 
 
 class Settings(Frozen):
     """Build one with `Settings.of(...)`, which fills in the method's defaults and gives one-line errors."""
 
-    method: MethodName = Field("residual", description="The stronger default, or the published method.")
+    method: MethodName = Field(DEFAULT_METHOD, description="The stronger default, or the published method.")
     fpr: float = Field(0.01, ge=0.0001, le=0.5, description="The share of clean images that may be flagged.")
     best_f1: bool = Field(False, description="Set the threshold for the best F1, with no false-positive budget.")
     strict: bool = Field(
@@ -36,6 +30,7 @@ class Settings(Frozen):
     split_seed: int = Field(0, ge=0, lt=2**63, description="Seeds the split into training and test images.")
     length: int = Field(4, ge=1, le=8, description="The most filters in a sequence.")
     filters: tuple[str, ...] = Field((), max_length=64, description="Search only these filters.")
+    features: tuple[str, ...] = Field((), max_length=64, description="Search only these feature sets.")
     start_with: tuple[str, ...] = Field((), max_length=5000, description="Sequences for the first generation.")
     shard_size: int | None = Field(None, ge=1, description="Images in a task. It changes no result.")
     encoding: int = Field(3, ge=2, le=3, description="Paper method: bits in a gene, for three filters or seven.")
@@ -57,19 +52,29 @@ class Settings(Frozen):
 
     @property
     def tolerant(self) -> bool:
-        """Whether processed copies join the clean images. The published method has none."""
-        return self.method == "residual" and not self.strict
+        """Whether processed copies join the clean images."""
+        return METHODS[self.method].tolerant and not self.strict
+
+    @classmethod
+    def names_for(cls, method: MethodName) -> list[str]:
+        """The settings that mean something to a method."""
+        foreign = {name for other in METHODS if other != method for name in METHODS[other].own_settings}
+        return [name for name in cls.model_fields if name not in foreign]
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return METHOD_DEFAULTS.get(str(values.get("method")), METHOD_DEFAULTS["residual"]) | values
+    def _fill_defaults(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        known = next((name for name in METHODS if name == values.get("method")), DEFAULT_METHOD)
+        return METHODS[known].defaults | values
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        for name in PAPER_ONLY:
-            if self.method != "paper" and getattr(self, name) != Settings.model_fields[name].default:
-                raise ValueError(f"{name} applies only to the paper method")
+        for owner, method in METHODS.items():
+            for name in method.own_settings if owner != self.method else ():
+                if getattr(self, name) != Settings.model_fields[name].default:
+                    raise ValueError(f"{name} applies only to the {owner} method")
         if len(self.start_with) > self.population:
             raise ValueError(f"start_with lists more sequences than the population of {self.population} holds")
         return self

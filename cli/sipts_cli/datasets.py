@@ -38,7 +38,7 @@ def add(
 ) -> None:
     """Store images. Those that are stored already are not stored again."""
     from sipts.images.batch import Unreadable
-    from sipts_orchestrator.datasets import import_dataset
+    from sipts_store.importing import import_dataset
 
     unreadable: list[Unreadable] = []
     with options.connect() as store, progress_bar() as bar:

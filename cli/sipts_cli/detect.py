@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import sipts
 from sipts.errors import SiptsError
 from sipts_cli import options
 from sipts_cli.output import plain, print_json, tell
@@ -87,10 +88,8 @@ class _Skipped:
 
 
 def _load(model: str) -> "Sipts":
-    from sipts_orchestrator.models import resolve
-
     announce_compiling()
-    return resolve(model)
+    return sipts.load(model)
 
 
 def _sources(paths: Sequence[str]) -> Iterator[list[str]]:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import sipts
 from sipts.errors import SiptsError
 from sipts_cli import options
 from sipts_cli.destination import Destination
 from sipts_cli.output import facts, percent, print_json, say, table, when
 from sipts_cli.progress import announce_compiling, working
-from sipts_cli.reports import describe, present, show_model
+from sipts_cli.reports import present, public_fields, show_model
 
 if TYPE_CHECKING:
     from sipts.detector.model import Sipts
@@ -49,9 +50,9 @@ def list_models(
 @app.command()
 def show(model: options.Model, as_json: options.AsJson = False) -> None:
     """Show a SIPTS: its lineage, members and figures."""
-    found = _resolve(model)
+    found = sipts.load(model)
     if as_json:
-        print_json(describe(found))
+        print_json(public_fields(found))
         return
     lineage = found.lineage
     facts(
@@ -70,9 +71,9 @@ def show(model: options.Model, as_json: options.AsJson = False) -> None:
 @app.command()
 def compare(models: Annotated[list[str], typer.Argument(metavar="MODEL…")], as_json: options.AsJson = False) -> None:
     """Put SIPTS side by side, each with the figures of its own test part."""
-    found = {model: _resolve(model) for model in models}
+    found = {model: sipts.load(model) for model in models}
     if as_json:
-        print_json({name: describe(model) for name, model in found.items()})
+        print_json({name: public_fields(model) for name, model in found.items()})
         return
     columns = [_summary(model) for model in found.values()]
     labels = dict.fromkeys(label for column in columns for label in column)
@@ -82,7 +83,7 @@ def compare(models: Annotated[list[str], typer.Argument(metavar="MODEL…")], as
 @app.command()
 def export(model: options.Model, out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")]) -> None:
     """Write a published SIPTS to a file, which needs no database."""
-    Destination(out).deliver(_resolve(model))
+    Destination(out).deliver(sipts.load(model))
 
 
 @app.command()
@@ -95,7 +96,7 @@ def publish(
     """Publish a file or a job's result as a name's next version."""
     with options.connect() as store:
         if model is not None and job is None:
-            found = _resolve(model)
+            found = sipts.load(model)
         elif model is None and job is not None:
             found = store.work.result(store.jobs.get(job).id).model
         else:
@@ -140,12 +141,12 @@ def assemble(
     as_json: options.AsJson = False,
 ) -> None:
     """Assemble a SIPTS from stored jobs and sequences, with no new search. Repeat an option to give several."""
-    from sipts.assembly.assemble import Wishes
-    from sipts_orchestrator import assembly
+    from sipts.assembly.assemble import PoolChoices
+    from sipts_assembly import stored_jobs
 
-    destination, wishes = Destination(out, publish).required(), Wishes(pin or (), exclude or (), set_size)
+    destination, choices = Destination(out, publish).required(), PoolChoices(pin or (), exclude or (), set_size)
     with options.connect() as store, working(store, threads) as (runners, watcher):
-        model = assembly.assemble(store, runners, job or (), sequence or (), wishes, watcher)
+        model = stored_jobs.assemble(store, runners, job or (), sequence or (), choices, watcher)
     destination.deliver(model)
     present(model, as_json)
 
@@ -162,7 +163,7 @@ def recalibrate(
     """Set a new threshold from clean images that the search never saw."""
     from sipts.assembly.recalibrate import recalibrate
 
-    destination, old = Destination(out, publish).required(), _resolve(model)
+    destination, old = Destination(out, publish).required(), sipts.load(model)
     if old.at_chance:  # Recalibration drops the figures that say so.
         raise SiptsError(f"{model}: no better than chance, and no threshold will help")
     announce_compiling()
@@ -181,20 +182,14 @@ def add_attack(
     as_json: options.AsJson = False,
 ) -> None:
     """Search one new attack, and assemble a SIPTS that covers it and the old ones."""
-    from sipts_orchestrator import assembly
+    from sipts_assembly.add_attack import add_attack
 
-    destination, old = Destination(out, publish).required(), _resolve(model)
+    destination, old = Destination(out, publish).required(), sipts.load(model)
     [(name, path)] = options.parse_attacks([attack]).items()
     with options.connect() as store, working(store, threads) as (runners, watcher):
-        new = assembly.add_attack(store, runners, old, name, path, watcher)
+        new = add_attack(store, runners, old, name, path, watcher)
     destination.deliver(new)
     present(new, as_json)
-
-
-def _resolve(model: str) -> "Sipts":
-    from sipts_orchestrator.models import resolve
-
-    return resolve(model)
 
 
 def _report(published: "Published", text: str, as_json: bool) -> None:

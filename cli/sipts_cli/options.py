@@ -9,7 +9,8 @@ import typer
 from pydantic.fields import FieldInfo
 
 from sipts.errors import SiptsError
-from sipts.settings import METHOD_DEFAULTS, Settings
+from sipts.methods import METHODS
+from sipts.settings import Settings
 
 if TYPE_CHECKING:
     from sipts_store import Store
@@ -99,7 +100,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     elif origin is tuple:
         kind, metavar, text = list[str], "TEXT", f"{text} May be repeated."
     by_method = ", ".join(
-        f"{values[name]} for {method}" for method, values in METHOD_DEFAULTS.items() if name in values
+        f"{method.defaults[name]} for {key}" for key, method in METHODS.items() if name in method.defaults
     )
     if default := by_method or (kind is not bool and field.default not in (None, ()) and str(field.default)):
         text = f"{text} Default: {default}."

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import sipts
 from sipts.errors import SiptsError
 from sipts_cli import options
 from sipts_cli.output import facts, print_json, say, table, tell
@@ -49,7 +50,6 @@ def redteam(
     from sipts.attacks.classifier import load_classifier
     from sipts.redteam.assess import BUDGETS, STEPS, assess
     from sipts.redteam.attackers import ATTACKERS
-    from sipts_orchestrator.models import resolve
 
     known = {each.name: each for each in ATTACKERS}
     if unknown := set(attacker or ()) - known.keys():
@@ -58,7 +58,7 @@ def redteam(
     # Whatever the user's code prints must stay out of the JSON.
     with redirect_stdout(sys.stderr), progress_bar() as bar:
         report = assess(
-            resolve(model),
+            sipts.load(model),
             load_classifier(classifier),
             clean,
             out=out,

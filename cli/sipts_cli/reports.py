@@ -37,7 +37,7 @@ def show_result(job: int, result: "SearchResult") -> None:
 def show_model(model: "Sipts") -> None:
     rows = (
         [
-            member.sequence,
+            member.name,
             ", ".join(member.covers),
             percent(sum(m in chosen for chosen in model.sets) / len(model.sets)),
         ]
@@ -80,15 +80,18 @@ def show_report(report: "Report", title: str) -> None:
         table(["Attack", *names], shares, "What caught images are taken for")
 
 
-def describe(model: "Sipts") -> dict[str, object]:
+def public_fields(model: "Sipts") -> dict[str, object]:
     """All but the key and the weights."""
-    members = [member.model_dump(include={"sequence", "covers", "validation"}) for member in model.members]
-    return model.model_dump(mode="json", exclude={"key", "members"}) | {"members": members}
+    members = [
+        member.model_dump(include={"name", "sequence", "features", "covers", "validation"}) for member in model.members
+    ]
+    fields = model.model_dump(mode="json", exclude={"key", "members", "accepted"})
+    return fields | model.accepted.model_dump(mode="json") | {"members": members}
 
 
 def present(model: "Sipts", as_json: bool) -> None:
     if as_json:
-        print_json(describe(model))
+        print_json(public_fields(model))
     else:
         show_model(model)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from sipts_assembly.cache import AssemblerCache
 from sipts_dashboard.folders import Folders
-from sipts_orchestrator.assembly import Workshops
 from sipts_store import Store
 from sipts_workers.runners import Runners
 
@@ -14,7 +14,7 @@ from sipts_workers.runners import Runners
 class Installation:
     store: Store
     runners: Runners
-    workshops: Workshops
+    assemblers: AssemblerCache
     folders: Folders
 
 

@@ -11,10 +11,10 @@ import streamlit as st
 import uvicorn
 from streamlit.web.bootstrap import load_config_options
 
+from sipts_assembly.cache import AssemblerCache
 from sipts_dashboard import app, installation, theme
 from sipts_dashboard.access import Gate
 from sipts_dashboard.folders import Folders
-from sipts_orchestrator.assembly import Workshops
 from sipts_orchestrator.running import in_background
 from sipts_service.site import Site
 from sipts_store import open_store
@@ -63,8 +63,8 @@ def run(site: Site) -> None:
         listener,
         open_store() as store,
         in_background(store) as runners,
-        closing(Workshops(store, runners)) as workshops,
-        installation.use(installation.Installation(store, runners, workshops, Folders.configured(not site.token))),
+        closing(AssemblerCache(store, runners)) as assemblers,
+        installation.use(installation.Installation(store, runners, assemblers, Folders.configured(not site.token))),
     ):
         log.info("The dashboard is at %s", url)
         uvicorn.Server(config).run([listener])

@@ -11,9 +11,9 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 from sipts.errors import SiptsError
 from sipts.images.containers import CONTAINER_SUFFIXES
 from sipts.images.dataset import LeftOut
-from sipts_orchestrator.datasets import MAX_NAME, import_dataset
 from sipts_store import Store
 from sipts_store.datasets import StoredDataset
+from sipts_store.importing import MAX_NAME, import_dataset
 
 SCRATCH = "sipts-upload-"
 

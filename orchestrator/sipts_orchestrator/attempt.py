@@ -6,12 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sipts.engine.bench import Bench, Progress
 from sipts.engine.job import run_job
 from sipts.engine.records import Generation
+from sipts.engine.stages import JobStages, Progress
 from sipts.errors import SiptsError
 from sipts_orchestrator.heartbeat import Heartbeat, Stopped
-from sipts_orchestrator.models import from_jobs
 from sipts_orchestrator.outages import patiently
 from sipts_store import LeaseLost, Outage, Store
 from sipts_store.leases import Lease
@@ -58,11 +57,11 @@ def _run_or_fail(store: Store, runners: Runners, lease: Lease, heartbeat: Heartb
 def _run(store: Store, runners: Runners, lease: Lease, heartbeat: Heartbeat, watcher: Watcher) -> None:
     settings, plan = store.jobs.get(lease.job).settings, store.jobs.plan(lease.job)
     history = store.work.history(lease.job)
-    known = {sequence: outcomes for generation in history for sequence, outcomes in generation.outcomes.items()}
+    known = {name: by_attack for generation in history for name, by_attack in generation.evaluations.items()}
     log.info("Job %d runs from generation %d.", lease.job, len(history))
 
     def record(generation: Generation) -> None:
-        known.update(generation.outcomes)
+        known.update(generation.evaluations)
         patiently(lambda: store.work.record(lease, generation, known), heartbeat.check)
 
     def progress(stage: str, done: int, total: int) -> None:
@@ -73,7 +72,7 @@ def _run(store: Store, runners: Runners, lease: Lease, heartbeat: Heartbeat, wat
         heartbeat.waiting(note)
         watcher.note(note)
 
-    found = run_job(Bench(plan, settings, store.blobs, runners(waiting), progress), history, record)
-    result = found.model_copy(update={"model": from_jobs(found.model, [lease.job])})
+    found = run_job(JobStages(plan, settings, store.blobs, runners(waiting), progress), history, record)
+    result = found.model_copy(update={"model": found.model.from_jobs([lease.job])})
     patiently(lambda: store.work.finish(lease, result), heartbeat.check)
     log.info("Job %d is done.", lease.job)

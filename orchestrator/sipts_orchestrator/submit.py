@@ -9,8 +9,8 @@ from sipts.engine.plan import check_attack_names, make_plan
 from sipts.errors import SiptsError
 from sipts.images.read import Source
 from sipts.settings import Settings
-from sipts_orchestrator.datasets import import_dataset
 from sipts_store import Store
+from sipts_store.importing import import_dataset
 
 MAX_REPEATS = 1000
 

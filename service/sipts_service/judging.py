@@ -62,7 +62,7 @@ def judge(model: Sipts, uploads: Sequence[Upload]) -> list[Verdict]:
 def warm(model: Sipts) -> None:
     """Compile or load every kernel that a request could need, whichever set it draws and whatever its verdict."""
     for pixels in _samples(model):
-        model.judge.opinions(pixels)
+        model.scorer.member_scores(pixels)
         model.detect(Batch(pixels, [""] * len(pixels)))
 
 
@@ -81,5 +81,5 @@ def _is_small(data: bytes) -> bool:
 def _refusal(model: Sipts, upload: Upload) -> Unreadable | None:
     """The library's answer to a large image of the wrong size, without the memory that decoding it would take."""
     width, height = declared_size(upload.data) or (0, 0)
-    problem = model.judge.size_problem(height, width) if BATCH_BYTES < width * height <= MAX_PIXELS else None
+    problem = model.accepted.size_problem(height, width) if BATCH_BYTES < width * height <= MAX_PIXELS else None
     return Unreadable(upload.source, problem) if problem else None

@@ -3,8 +3,8 @@
 import functools
 from pathlib import Path
 
+from sipts.detector.loading import is_file
 from sipts.detector.model import load
-from sipts_orchestrator.models import is_file
 from sipts_service.following import Served, Successor
 from sipts_service.monitor import Writer
 from sipts_store import open_store

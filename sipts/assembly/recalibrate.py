@@ -10,7 +10,7 @@ from sipts.detector.model import Sipts
 from sipts.detector.records import Budget
 from sipts.detector.report import judgeable
 from sipts.images.batch import digests
-from sipts.images.processing import KINDS, processed_copies
+from sipts.images.processing import PROCESSING, processed_copies
 from sipts.images.read import Source
 from sipts.settings import Settings
 
@@ -23,16 +23,16 @@ def recalibrate(model: Sipts, clean: Source, fpr: float | None = None) -> Sipts:
     fpr = Settings.of(fpr=model.budget.fpr if fpr is None else fpr).fpr
 
     seen: set[bytes] = set()
-    given, copies = [], []
+    given, copies, names = [], [], PROCESSING.names()
     for batch in judgeable(model, clean):
         rows = {digest: row for row, digest in enumerate(digests(batch.pixels)) if digest not in seen}
         seen.update(rows)
         if rows:
             fresh = batch.pixels[list(rows.values())]
-            given.append(model.judge.set_scores(fresh))
+            given.append(model.scorer.set_scores(fresh))
             if model.budget.tolerant:
-                copies.append(model.judge.set_scores(processed_copies(fresh)))
-    kinds = [np.hstack(copies)[:, kind :: len(KINDS)] for kind in range(len(KINDS)) if copies]
+                copies.append(model.scorer.set_scores(processed_copies(fresh, names)))
+    kinds = [np.hstack(copies)[:, kind :: len(names)] for kind in range(len(names)) if copies]
     origin = {
         "recalibrated_on": hashlib.sha256(b"".join(sorted(seen))).hexdigest(),
         "created": datetime.now(UTC).isoformat(timespec="seconds"),

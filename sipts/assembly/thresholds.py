@@ -5,12 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sipts import metrics
-from sipts.methods.calibration import SURE
-from sipts.methods.sample import PROCESSED_BUDGET
 from sipts.metrics import Scores, within_budget
-
-BLUR = 0.5
-"""How far, in log odds, scores are smeared when looking for the best F1, so that no one image decides it."""
+from sipts.tuning import F1_BLUR, PROCESSED_BUDGET, SURE
 
 
 def for_budget(clean: Scores, processed: Sequence[Scores], attacks: Sequence[Scores], fpr: float) -> float:
@@ -28,8 +24,8 @@ def for_budget(clean: Scores, processed: Sequence[Scores], attacks: Sequence[Sco
 
 def for_best_f1(clean: Scores, attacks: Sequence[Scores]) -> float:
     """The threshold with the best mean F1 over the attacks; where several tie, the middle one."""
-    grid = np.linspace(clean.min() - 2 * BLUR, max(np.median(clean), *map(np.median, attacks)), 2000)
-    smeared = grid[:, None] + BLUR * np.linspace(-2, 2, 9)
+    grid = np.linspace(clean.min() - 2 * F1_BLUR, max(np.median(clean), *map(np.median, attacks)), 2000)
+    smeared = grid[:, None] + F1_BLUR * np.linspace(-2, 2, 9)
     fpr = metrics.share_above(clean, smeared).mean(1)
     f1 = np.mean([metrics.balanced_f1(metrics.share_above(scores, smeared).mean(1), fpr) for scores in attacks], axis=0)
     best = grid[f1 >= f1.max() - 1e-9]

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from sipts.detector.file_versions import READERS, VERSION
 from sipts.errors import SiptsError
 from sipts.frozen import Frozen, first_problem
 
-VERSION = 1
 MAX_BYTES = 256 << 20
 
 M = TypeVar("M", bound=Frozen)
@@ -30,18 +30,25 @@ def decode(kind: type[M], data: bytes, source: str) -> M:
         raise SiptsError(f"{source}: not a SIPTS file, or cut short (it is not valid JSON)") from error
     if not isinstance(document, dict) or document.get("format") != "sipts":
         raise SiptsError(f"{source}: not a SIPTS file")
-    if (version := document.get("version")) != VERSION:
+    if (version := document.get("version")) not in list(READERS):
         raise SiptsError(
-            f"{source}: its format version is {version!r:.20}, and this sipts reads {VERSION}; upgrade sipts"
+            f"{source}: its format version is {version!r:.20}, and this sipts reads up to {VERSION}; upgrade sipts"
         )
     if document.get("checksum") != _checksum(document.get("sipts")):
         raise SiptsError(f"{source}: edited or damaged (its checksum does not match)")
     try:
-        return kind.model_validate(document.get("sipts"))
+        return kind.model_validate(_fields(version, document.get("sipts")))
     except ValidationError as error:
         raise SiptsError(f"{source}: not a valid SIPTS ({first_problem(error)})") from error
     except SiptsError as error:
         raise SiptsError(f"{source}: {error}") from error
+
+
+def _fields(version: int, body: Any) -> Any:
+    try:
+        return READERS[version](body)
+    except (LookupError, TypeError, ValueError) as error:
+        raise SiptsError(f"not a valid SIPTS of version {version} ({error!r:.80})") from error
 
 
 def read(path: str | os.PathLike[str]) -> bytes:

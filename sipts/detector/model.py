@@ -2,26 +2,26 @@
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import Field, model_validator
 
+from sipts import fingerprints
 from sipts.detector import file
-from sipts.detector.judge import Judge
+from sipts.detector.accepted import Accepted
 from sipts.detector.members import Member
 from sipts.detector.records import Budget, Lineage, Report
+from sipts.detector.scorer import Scorer
 from sipts.errors import SiptsError
 from sipts.frozen import Frozen
 from sipts.images.batch import Batch, Unreadable
 from sipts.images.read import Skipped, Source, read
+from sipts.methods import MethodName
 from sipts.pipeline import Pipeline
-from sipts.settings import MethodName
-
-Side = Annotated[int, Field(ge=1, le=2**31)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,13 +45,12 @@ class Verdict:
 
 class Sipts(Frozen):
     method: MethodName
-    channels: Annotated[int, Field(ge=1, le=3)]
-    short_side: tuple[Side, Side]
-    """The least and the most among the fitted images, as is `long_side`."""
-    long_side: tuple[Side, Side]
+    accepted: Accepted
     attacks: tuple[str, ...] = Field(min_length=1)
     families: tuple[tuple[str, ...], ...]
     members: tuple[Member, ...]
+    plugins: dict[str, str] = Field(default_factory=dict)
+    """The fingerprint of each part of a member that another package supplies."""
     sets: tuple[tuple[int, ...], ...] = Field(min_length=1)
     """The sets that can be drawn, as numbers of members."""
     covering_sets: int
@@ -59,6 +58,7 @@ class Sipts(Frozen):
     uncovered: tuple[str, ...]
     threshold: float
     budget: Budget
+    draw: Literal["xxh3-sha256"] = "xxh3-sha256"
     key: str = Field(pattern="^[0-9a-f]{64}$")
     lineage: Lineage
     validation: Report | None = None
@@ -72,8 +72,13 @@ class Sipts(Frozen):
         return [*summary.items(), ("threshold", self.threshold)]
 
     @functools.cached_property
-    def judge(self) -> Judge:
-        return Judge(self, os.environ.get("SIPTS_SECRET", ""))
+    def scorer(self) -> Scorer:
+        secret = os.environ.get("SIPTS_SECRET", "").encode(errors="surrogateescape")
+        return Scorer(self.members, self.sets, self.attacks, self.key.encode() + secret)
+
+    @property
+    def channels(self) -> int:
+        return self.accepted.channels
 
     @property
     def at_chance(self) -> bool:
@@ -84,7 +89,7 @@ class Sipts(Frozen):
     def score(self, images: Source, *, prepared: bool = False) -> NDArray[np.float64]:
         """How suspect each image is. Raises SiptsError if one cannot be judged."""
         scores = [np.empty(0)]
-        for item in self.judge(self.read(images, prepared=prepared)):
+        for item in self.scorer(self.read(images, prepared=prepared)):
             if isinstance(item, Unreadable):
                 raise SiptsError(f"{item.source}: {item.error}")
             scores.append(item.results["score"])
@@ -101,13 +106,13 @@ class Sipts(Frozen):
     def verdicts(self, images: Source, *, prepared: bool = False, skipped: Skipped | None = None) -> Iterator[Verdict]:
         """As `detect`, one at a time and in constant memory."""
         family = {attack: family for family in self.families for attack in family}
-        for item in self.judge(self.read(images, prepared=prepared, skipped=skipped)):
+        for item in self.scorer(self.read(images, prepared=prepared, skipped=skipped)):
             if isinstance(item, Unreadable):
                 yield Verdict(item.source, None, error=item.error)
                 continue
             for source, (score, draw, named) in zip(item.sources, item.results.tolist(), strict=True):
                 attack = self.attacks[named] if score > self.threshold else None
-                members = self.judge.set_names[draw]
+                members = self.scorer.set_names[draw]
                 yield Verdict(source, attack is not None, score, attack, family[attack] if attack else (), members)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -125,15 +130,19 @@ class Sipts(Frozen):
         """A checked copy with other values. Unlike `model_copy`, it carries over nothing cached."""
         return self.model_validate({name: getattr(self, name) for name in type(self).model_fields} | fields)
 
+    def from_jobs(self, jobs: Iterable[int]) -> Self:
+        """The same SIPTS, with these jobs in its lineage."""
+        return self.changed(lineage=self.lineage.model_copy(update={"jobs": tuple(jobs)}))
+
     def read(
         self, images: Source, *, prepared: bool = False, skipped: Skipped | None = None
     ) -> Iterator[Batch | Unreadable]:
-        """The images after the pipeline. Paths are taken to be the user's own, so a PyTorch file is opened."""
-        return read(images, skipped, self.channels, pipeline=None if prepared else self.pipeline, trusted=True)
+        """The images as they are scored, after the pipeline, and an error in place of each that cannot be.
 
-    @model_serializer(mode="wrap")
-    def _without_an_absent_pipeline(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {name: value for name, value in dump(self).items() if name != "pipeline" or value is not None}
+        Paths are taken to be the user's own, so a PyTorch file is opened.
+        """
+        pipeline = None if prepared else self.pipeline
+        return self.accepted.sift(read(images, skipped, self.channels, pipeline=pipeline, trusted=True))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -145,10 +154,7 @@ class Sipts(Frozen):
             if {name for m in chosen for name in self.members[m].covers} != set(self.attacks):
                 raise ValueError("a set does not cover its attacks")
         for member in self.members:
-            member.check(self.method, self.channels, len(self.attacks))
+            member.check(self.channels, len(self.attacks))
+        if changed := fingerprints.difference(self.plugins):
+            raise SiptsError(f"{changed} here than when this SIPTS was fitted; install that version, or search again")
         return self
-
-
-def load(path: str | os.PathLike[str]) -> Sipts:
-    """Read a SIPTS file. It needs no database."""
-    return Sipts.from_bytes(file.read(path), str(path))

@@ -1,5 +1,7 @@
 """What a SIPTS says about itself: where it came from, and how it did."""
 
+from pydantic import Field
+
 from sipts.frozen import Frozen
 from sipts.metrics import Interval
 from sipts.settings import Settings
@@ -66,3 +68,5 @@ class Lineage(Frozen):
     attacks: dict[str, str]
     jobs: tuple[int, ...] = ()
     recalibrated_on: str | None = None
+    tuning: dict[str, float] = Field(default_factory=dict)
+    """The constants of `sipts.tuning`."""

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from sipts import metrics
-from sipts.detector.members import Opinions, fuse
+from sipts.detector.chunking import map_images
+from sipts.detector.members import MemberScores, fuse
 from sipts.detector.model import Sipts
 from sipts.detector.records import Figures, Report
-from sipts.detector.sharing import map_images
 from sipts.errors import SiptsError
 from sipts.images.batch import Batch, Unreadable
 from sipts.images.read import Skipped, Source
@@ -16,8 +16,8 @@ from sipts.images.read import Skipped, Source
 CHUNK = 2048
 
 
-class Tally:
-    """What a SIPTS made of one set of images, added up batch by batch."""
+class VerdictCounts:
+    """What a SIPTS made of one dataset, added up batch by batch."""
 
     def __init__(self, model: Sipts) -> None:
         self._model = model
@@ -35,11 +35,11 @@ class Tally:
         """One score an image. The images take the sets in turn."""
         return np.concatenate(self._scores)
 
-    def add(self, opinions: Opinions) -> "Tally":
-        model, sets = self._model, self._model.judge.sets
-        for start in range(0, opinions.shape[-1], CHUNK):
-            logits, likeness = np.ascontiguousarray(opinions[..., start : start + CHUNK])
-            scores, images = fuse(logits, model.judge.votes, sets), np.arange(logits.shape[2])
+    def add(self, member_scores: MemberScores) -> "VerdictCounts":
+        model, sets = self._model, self._model.scorer.sets
+        for start in range(0, member_scores.shape[-1], CHUNK):
+            logits, likeness = np.ascontiguousarray(member_scores[..., start : start + CHUNK])
+            scores, images = fuse(logits, model.scorer.votes, sets), np.arange(logits.shape[2])
             flagged = scores > np.float64(model.threshold)
             for chosen, caught in zip(sets, flagged, strict=True):
                 self.named += np.bincount(likeness[chosen].sum(0).argmax(0)[caught], minlength=len(self.named))
@@ -49,10 +49,10 @@ class Tally:
         return self
 
 
-def make_report(model: Sipts, clean: Tally, attacks: Mapping[str, Tally]) -> Report:
-    set_recalls = np.mean([tally.flagged / tally.images for tally in attacks.values()], axis=0)
+def make_report(model: Sipts, clean: VerdictCounts, attacks: Mapping[str, VerdictCounts]) -> Report:
+    set_recalls = np.mean([counts.flagged / counts.images for counts in attacks.values()], axis=0)
     return Report(
-        attacks={name: _figures(clean, tally) for name, tally in attacks.items()},
+        attacks={name: _figures(clean, counts) for name, counts in attacks.items()},
         clean_images=clean.images,
         fpr=clean.rate,
         fpr_interval=metrics.wilson(clean.rate, clean.images),
@@ -60,13 +60,13 @@ def make_report(model: Sipts, clean: Tally, attacks: Mapping[str, Tally]) -> Rep
         worst_set_recall=set_recalls.min(),
         best_set_recall=set_recalls.max(),
         confusion={
-            name: dict(zip(model.attacks, tally.named / max(tally.named.sum(), 1), strict=True))
-            for name, tally in attacks.items()
+            name: dict(zip(model.attacks, counts.named / max(counts.named.sum(), 1), strict=True))
+            for name, counts in attacks.items()
         },
     )
 
 
-def _figures(clean: Tally, attacked: Tally) -> Figures:
+def _figures(clean: VerdictCounts, attacked: VerdictCounts) -> Figures:
     area = metrics.auc(clean.scores, attacked.scores)
     return Figures(
         f1=metrics.balanced_f1(attacked.rate, clean.rate),
@@ -85,7 +85,7 @@ def judgeable(
     model: Sipts, images: Source, *, prepared: bool = False, skipped: Skipped | None = None
 ) -> Iterator[Batch]:
     """The images as the SIPTS takes them. One that it cannot judge is an error, never a clean or a caught image."""
-    for item in model.judge.suitable(model.read(images, prepared=prepared, skipped=skipped)):
+    for item in model.read(images, prepared=prepared, skipped=skipped):
         if isinstance(item, Unreadable):
             raise SiptsError(f"{item.source}: {item.error}")
         yield item
@@ -103,11 +103,11 @@ def evaluate(
     if not attacks:
         raise SiptsError("Give at least one attack to evaluate.")
 
-    def tally(images: Source) -> Tally:
-        total, count = Tally(model), 0
-        waiting: list[Opinions] = []
+    def counted(images: Source) -> VerdictCounts:
+        total, count = VerdictCounts(model), 0
+        waiting: list[MemberScores] = []
         batches = judgeable(model, images, prepared=prepared, skipped=skipped)
-        for _, rows in map_images(lambda stacks: model.judge.opinions(*stacks).T, batches):
+        for _, rows in map_images(lambda stacks: model.scorer.member_scores(*stacks).T, batches):
             if count >= CHUNK:  # Images of mixed sizes come one by one, and tallying costs as much for few as for many.
                 total.add(np.concatenate(waiting).T)
                 waiting, count = [], 0
@@ -115,4 +115,4 @@ def evaluate(
             count += len(rows)
         return total.add(np.concatenate(waiting).T)
 
-    return make_report(model, tally(clean), {name: tally(images) for name, images in attacks.items()})
+    return make_report(model, counted(clean), {name: counted(images) for name, images in attacks.items()})

@@ -9,25 +9,24 @@ from numpy.typing import NDArray
 
 from sipts import metrics, sequences
 from sipts.assembly import thresholds
-from sipts.assembly.study import Study
+from sipts.assembly.fitting import FittedCandidates
 from sipts.detector.model import Sipts, Verdict
 from sipts.engine.plan import Plan
-from sipts.engine.shards import describe
+from sipts.features import FEATURE_SETS
 from sipts.images.batch import Batch, Pixels, Unreadable, with_channels
 from sipts.images.dataset import Blobs, column, image_at
 from sipts.kernels import to_pixels, to_planes
-from sipts.methods import METHODS
 from sipts.metrics import Scores
-from sipts.settings import MethodName, Settings
+from sipts.settings import Settings
 
 BINS = 40
 ROC_POINTS = 400
 MAX_GAIN = 64
 
 
-def stages(method: MethodName, sequence: str, image: Pixels) -> list[Pixels]:
-    """An H×W×C image as the method reads it, and then after each filter."""
-    first = METHODS[method].original(to_planes(image[None]))
+def filter_steps(features: str, sequence: str, image: Pixels) -> list[Pixels]:
+    """An H×W×C image as a feature set reads it, and then after each filter."""
+    first = FEATURE_SETS[features].view(to_planes(image[None]))
     after = itertools.accumulate(sequences.parse(sequence), lambda images, step: step.apply(images), initial=first)
     return [to_pixels(planes)[0] for planes in after]
 
@@ -50,8 +49,8 @@ class Pair:
 
 def example(blobs: Blobs, plan: Plan, attack: str, number: int) -> Pair:
     """An attacked training image with its original, or else with some clean one. Numbers wrap round."""
-    sample, attacked = describe(blobs, plan.sample, len(plan.attacks)), plan.attacks[attack]
-    theirs = sample.positions[sample.attacked(list(plan.attacks).index(attack))]
+    sample, attacked = plan.roles(blobs, plan.sample), plan.attacks[attack]
+    theirs = sample.positions[sample.as_given(attack)]
     ours, position = sample.positions[sample.clean], int(theirs[number % len(theirs)])
     original = column(blobs, attacked, "original")["original"][position]
     matches = (
@@ -66,7 +65,7 @@ def example(blobs: Blobs, plan: Plan, attack: str, number: int) -> Pair:
 
 @dataclass(frozen=True)
 class Scored:
-    """One set's training images: where each lies in its dataset, and its out-of-fold score."""
+    """One dataset's training images: where each lies in its dataset, and its out-of-fold score."""
 
     positions: NDArray[np.int64]
     scores: Scores
@@ -130,41 +129,41 @@ class Inspection:
         return edges.tolist(), [share.tolist() for share in shares]
 
 
-def inspect(study: Study, settings: Settings, sequence: str, attack: str) -> Inspection:
+def inspect(fitted: FittedCandidates, settings: Settings, name: str, attack: str) -> Inspection:
     """The threshold follows the settings' rule, as a SIPTS's does."""
-    sample, number = study.sample, study.attacks.index(attack)
-    logits = study.logits[[member.sequence for member in study.members].index(sequence), number]
-    clean, attacked = (Scored(sample.positions[m], logits[m]) for m in (sample.clean, sample.attacked(number)))
+    sample, number = fitted.images, fitted.attacks.index(attack)
+    logits = fitted.logits[[member.name for member in fitted.members].index(name), number]
+    clean, attacked = (Scored(sample.positions[m], logits[m]) for m in (sample.clean, sample.as_given(attack)))
     if settings.best_f1:
         threshold = thresholds.for_best_f1(clean.scores[None], [attacked.scores[None]])
     else:
-        processed = [logits[kind][None] for kind in sample.kinds]
+        processed = [logits[kind][None] for kind in sample.copies().values()]
         threshold = thresholds.for_budget(clean.scores[None], processed, [attacked.scores[None]], settings.fpr)
     return Inspection(clean, attacked, threshold)
 
 
 @dataclass(frozen=True)
-class Opinion:
+class MemberVote:
     """What one drawn member made of an image."""
 
-    sequence: str
+    name: str
     stages: list[Pixels]
     votes: dict[str, float]
     """Its log odds for each attack that it covers."""
 
 
-def explain(model: Sipts, image: Batch | Unreadable) -> tuple[Verdict, list[Opinion]]:
-    """The verdict on one image, and the opinions behind it. One that cannot be judged has none."""
-    [verdict], [batch] = model.detect(image), model.judge.suitable([image])
+def explain(model: Sipts, image: Batch | Unreadable) -> tuple[Verdict, list[MemberVote]]:
+    """The verdict on one prepared image, and the votes behind it. One that cannot be judged has none."""
+    [verdict], [batch] = model.detect(image, prepared=True), model.read(image, prepared=True)
     if isinstance(batch, Unreadable):
         return verdict, []
-    logits = model.judge.opinions(batch.pixels, draws=model.judge.draw(batch.pixels))[0, ..., 0].tolist()
+    logits = model.scorer.member_scores(batch.pixels, draws=model.scorer.draw(batch.pixels))[0, ..., 0].tolist()
     return verdict, [
-        Opinion(
-            member.sequence,
-            stages(model.method, member.sequence, batch.pixels[0]),
+        MemberVote(
+            member.name,
+            filter_steps(member.features, member.sequence, batch.pixels[0]),
             {attack: vote for attack, vote in zip(model.attacks, votes, strict=True) if attack in member.covers},
         )
         for member, votes in zip(model.members, logits, strict=True)
-        if member.sequence in verdict.members
+        if member.name in verdict.members
     ]

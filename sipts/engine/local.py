@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-from sipts.engine.bench import Bench
 from sipts.engine.job import run_job
 from sipts.engine.plan import check_attack_names, make_plan
 from sipts.engine.records import SearchResult
+from sipts.engine.stages import JobStages
 from sipts.engine.tasks import Evaluator, Runner
 from sipts.errors import SiptsError
 from sipts.images.dataset import Blobs, make_dataset
@@ -38,4 +38,4 @@ def search(
     datasets = {name: make_dataset(images, blobs) for name, images in attacks.items()}
     plan = make_plan(make_dataset(clean, blobs), datasets, checked, blobs)
     with thread_runner(blobs, threads) as run:
-        return run_job(Bench(plan, checked, blobs, run))
+        return run_job(JobStages(plan, checked, blobs, run))

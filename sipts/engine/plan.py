@@ -1,44 +1,53 @@
 """A job's plan: its datasets, and which images each stage may read. It is made once, when the job is submitted."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Literal
 
 import numpy as np
 
+from sipts import tuning
+from sipts.assembly.assemble import FittedOn
+from sipts.detector.accepted import Accepted
+from sipts.detector.records import Lineage
 from sipts.engine.shards import cut, pieces
 from sipts.errors import SiptsError
+from sipts.fingerprints import Fingerprints, fingerprints
 from sipts.frozen import Frozen
 from sipts.genetic.breeders import breeder_for
 from sipts.images.batch import Batch
 from sipts.images.comparable import check_comparable
 from sipts.images.dataset import Blobs, Dataset, make_dataset
-from sipts.images.processing import DISGUISES, KINDS, processed_copies
+from sipts.images.processing import PROCESSING, processed_copies
 from sipts.images.split import FOLDS, TEST, UNUSED, Parts, split
+from sipts.roles import ImageRoles, Role
 from sipts.settings import Settings
 
 MAX_ATTACKS = 64
 MAX_NAME = 100
-SAMPLE = 3000
-"""The most images of a set that fit a rule. More add nothing to a rule of a hundred weights."""
 
-COPIED, DISGUISED = 1500, 300
-"""The most clean images, and the most of each attack, of which processed copies are made."""
 
-PLENTY = 3000
-"""From this many clean training images on, some are kept for the threshold alone."""
+class Group(Frozen):
+    """A dataset of a job, and what its images are."""
+
+    dataset: Dataset
+    attack: str | None
+    processing: tuple[str, ...] = ()
+    """If they are processed copies: the kinds, which they take in turn. A copy is in its original's fold."""
 
 
 class Plan(Frozen):
-    """The four tuples name the shards of each stage."""
+    """The last four tuples name the shards of each stage."""
 
-    clean: Dataset
-    attacks: dict[str, Dataset]
-    copies: tuple[Dataset, ...]
-    """For a tolerant job: of the clean set and then of each attack, training images after each kind of harmless
-    processing. A copy is in its original's fold."""
+    version: Literal[2] = 2
+    groups: tuple[Group, ...]
     channels: int
+    fingerprints: Fingerprints
+    """Of all that the search may run. Its fitness would not compare with that of other code."""
+    search_images: int
     search: tuple[str, ...]
     """The training images, on which fitness is measured."""
-    search_images: int
     sample: tuple[str, ...]
     """Those of them on which rules are fitted and members are compared."""
     reserve: tuple[str, ...]
@@ -46,13 +55,44 @@ class Plan(Frozen):
     test: tuple[str, ...]
 
     @property
-    def datasets(self) -> list[Dataset]:
-        """In the order of a Sample's sets."""
-        return [self.clean, *self.attacks.values(), *self.copies]
+    def clean(self) -> Dataset:
+        return next(group.dataset for group in self.groups if not group.attack and not group.processing)
 
-    def blob_hashes(self) -> set[str]:
-        """The blobs that the plan added to those of the user's datasets."""
-        return {*self.search, *self.sample, *self.reserve, *self.test}.union(*map(Dataset.blob_hashes, self.copies))
+    @property
+    def attacks(self) -> dict[str, Dataset]:
+        return {group.attack: group.dataset for group in self.groups if group.attack and not group.processing}
+
+    def roles(self, blobs: Blobs, shards: Iterable[str]) -> ImageRoles:
+        """What each image of these shards is, in the order in which tasks return features."""
+        roles = tuple(Role(group.attack, kind) for group in self.groups for kind in group.processing or [None])
+        role_of, folds, positions = [], [], []
+        for piece in pieces(blobs, shards):
+            group, (chosen, parts) = self.groups[piece.group], piece.chosen()
+            in_turn = [roles.index(Role(group.attack, kind)) for kind in group.processing or [None]]
+            role_of.append(np.take(in_turn, piece.start + chosen, mode="wrap"))
+            folds.append(parts)
+            positions.append(piece.start + chosen)
+        return ImageRoles(tuple(self.attacks), roles, *map(np.concatenate, (role_of, folds, positions)))
+
+    def fitted_on(self, settings: Settings) -> FittedOn:
+        sizes = [group.dataset.sizes for group in self.groups]
+        least = sorted([min(s.min_height for s in sizes), min(s.min_width for s in sizes)])
+        most = sorted([max(s.max_height for s in sizes), max(s.max_width for s in sizes)])
+        accepted = Accepted(
+            channels=self.channels,
+            short_side=(least[0], most[0]),
+            long_side=(least[1], most[1]),
+            size_slack=tuning.SIZE_SLACK,
+        )
+        lineage = Lineage(
+            code_version=version("sipts"),
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            settings=settings,
+            clean=self.clean.digest,
+            attacks={name: dataset.digest for name, dataset in self.attacks.items()},
+            tuning=tuning.values(),
+        )
+        return FittedOn(accepted, lineage)
 
 
 def make_plan(
@@ -70,7 +110,7 @@ def make_plan(
     check_attack_names(list(attacks))
     datasets = [clean, *attacks.values()]
     channels = 3 if any(dataset.colour for dataset in datasets) else 1
-    breeder_for(settings, channels)
+    filters, features = breeder_for(settings, channels).parts()
     check_comparable(clean, attacks, blobs)
     parts = split(datasets, blobs, settings.split_seed, earlier)
     for name, part in zip(["clean", *attacks], parts, strict=True):
@@ -78,32 +118,35 @@ def make_plan(
             raise SiptsError(f"The {name} set has too few distinct images to both train and test; add more.")
 
     training = [np.where(part < FOLDS, part, np.uint8(UNUSED)) for part in parts]
-    enough_clean = max(SAMPLE, round(30 / settings.fpr))
-    spare = _count(training[0]) // 3 if _count(training[0]) >= max(PLENTY, 6 / settings.fpr) else 0
+    enough_clean = max(tuning.FITTED_IMAGES, round(tuning.ENOUGH_FALSE_ALARMS / settings.fpr))
+    plenty = _count(training[0]) >= max(tuning.PLENTY_OF_CLEAN, tuning.FEWEST_FALSE_ALARMS / settings.fpr)
+    spare = _count(training[0]) // tuning.RESERVED_ONE_IN if plenty else 0
     reserve = _spread(training[0], min(spare, enough_clean))
     training[0] = np.where(reserve == UNUSED, training[0], np.uint8(UNUSED))
     sample = [
-        _spread(training[0], SAMPLE if spare else enough_clean),
-        *(_spread(part, SAMPLE) for part in training[1:]),
+        _spread(training[0], tuning.FITTED_IMAGES if spare else enough_clean),
+        *(_spread(part, tuning.FITTED_IMAGES) for part in training[1:]),
     ]
 
     def shards(chosen: Sequence[Parts]) -> tuple[str, ...]:
-        return cut(datasets + copies, chosen, channels, settings.shard_size, blobs)
+        return cut([group.dataset for group in groups], chosen, channels, settings.shard_size, blobs)
 
-    copies: list[Dataset] = []
+    groups = [Group(dataset=dataset, attack=label) for label, dataset in zip([None, *attacks], datasets, strict=True)]
     if settings.tolerant:
-        for number, dataset in enumerate(datasets):
-            kinds, most = (DISGUISES, DISGUISED) if number else (tuple(KINDS), COPIED)
+        every = tuple(PROCESSING.names())
+        disguises = tuple(kind for kind in every if PROCESSING[kind].rarity_as_disguise is not None)
+        for number, group in enumerate(groups.copy()):
+            kinds, most = (disguises, tuning.COPIED_ATTACKED) if group.attack else (every, tuning.COPIED_CLEAN)
             copied = _spread(sample[number], most)
-            copies.append(make_dataset(_copies(dataset, copied, kinds, channels, blobs), blobs))
+            copies = make_dataset(_copies(group.dataset, copied, kinds, channels, blobs), blobs)
+            groups.append(Group(dataset=copies, attack=group.attack, processing=kinds))
             sample.append(copied[copied != UNUSED].repeat(len(kinds)))
         # Fitness needs only one copy of each clean image, and the kinds take turns.
-        image, kind = np.divmod(np.arange(copies[0].count), len(KINDS))
-        training.append(np.where(image % len(KINDS) == kind, sample[len(datasets)], np.uint8(UNUSED)))
+        image, kind = np.divmod(np.arange(len(sample[len(datasets)])), len(every))
+        training.append(np.where(image % len(every) == kind, sample[len(datasets)], np.uint8(UNUSED)))
     return Plan(
-        clean=clean,
-        attacks=dict(attacks),
-        copies=tuple(copies),
+        groups=tuple(groups),
+        fingerprints=fingerprints(filters, features),
         channels=channels,
         search=shards(training),
         search_images=sum(map(_count, training)),

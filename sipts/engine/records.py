@@ -1,5 +1,7 @@
 """What a job leaves behind."""
 
+from typing import Literal
+
 from sipts import sequences
 from sipts.detector.members import Validation
 from sipts.detector.model import Sipts
@@ -7,8 +9,8 @@ from sipts.detector.records import Report
 from sipts.frozen import Frozen
 
 
-class Outcome(Frozen):
-    """How one sequence does on one attack."""
+class Evaluation(Frozen):
+    """How one candidate does on one attack."""
 
     fitness: float
     measures: dict[str, float]
@@ -18,8 +20,8 @@ class Generation(Frozen):
     number: int
     populations: dict[str, list[str]]
     """By attack. An attack whose search has converged has none."""
-    outcomes: dict[str, dict[str, Outcome]]
-    """By sequence and attack, for the sequences that are new in this generation."""
+    evaluations: dict[str, dict[str, Evaluation]]
+    """By candidate and attack, for those that are new in this generation."""
     seconds: float
 
 
@@ -29,6 +31,8 @@ class Best(Frozen):
 
 
 class SearchResult(Frozen):
+    version: Literal[2] = 2
+    """Of its stored form. Version 1 did not say, and has no field that this one lacks."""
     model: Sipts
     best: dict[str, Best]
     """Each attack's fittest sequence."""
@@ -62,7 +66,7 @@ class SearchResult(Frozen):
             "better_than_chance": report.better_than_chance,
             **report.model_dump(exclude={"attacks"}),
             **model.model_dump(include={"threshold", "covering_sets", "uncovered", "families"}),
-            "members": [member.sequence for member in model.members],
+            "members": [member.name for member in model.members],
             "drawn_sets": len(model.sets),
             "budget_shortfall": model.budget.shortfall,
         }

@@ -1,4 +1,4 @@
-"""A task's shard: chosen images from the stored shards of a job's datasets, named by the hash of that choice."""
+"""A task's shard: chosen images from the stored chunks of a job's datasets, named by the hash of that choice."""
 
 import hashlib
 import itertools
@@ -6,25 +6,25 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import AliasChoices, Field
 
 from sipts.frozen import Frozen
 from sipts.images.batch import Pixels
 from sipts.images.dataset import Blobs, Dataset, load_shard
 from sipts.images.split import UNUSED, Parts
-from sipts.methods.sample import Sample
 
 MIN_VALUES, MAX_VALUES = 8 << 20, 96 << 20
 """A shard's size in pixel values: about 20 ms of work, so that overhead is small, up to a few hundred."""
 
 
 class Piece(Frozen):
-    """Images of one stored shard, whose first image lies at `start` in dataset number `set`."""
+    """Images of one stored chunk, whose first image lies at `start` in the dataset of the plan's `group`."""
 
-    set: int
+    group: int = Field(validation_alias=AliasChoices("group", "set"))  # The second is its name in version 1.
     stored: str
     start: int
     parts: str
-    """A digit for each image of the stored shard: its fold, TEST, or UNUSED if it is not in this piece."""
+    """A digit for each image of the stored chunk: its fold, TEST, or UNUSED if it is not in this piece."""
 
     def chosen(self) -> tuple[NDArray[np.intp], Parts]:
         parts = np.frombuffer(self.parts.encode(), np.uint8) - np.uint8(ord("0"))
@@ -40,12 +40,12 @@ class Piece(Frozen):
                 yield run[within]
 
 
-class WorkShard(Frozen):
+class Shard(Frozen):
     channels: int
     pieces: tuple[Piece, ...]
 
     @classmethod
-    def load(cls, blobs: Blobs, name: str) -> "WorkShard":
+    def load(cls, blobs: Blobs, name: str) -> "Shard":
         return cls.model_validate_json(blobs[name])
 
     def save(self, blobs: Blobs) -> str:
@@ -68,7 +68,7 @@ def cut(
     limit = size or total / max(total // np.clip(total / 4, MIN_VALUES, MAX_VALUES), 1)
     numbered = _numbered_pieces(datasets, parts, loads, limit)
     return tuple(
-        WorkShard(channels=channels, pieces=tuple(piece for _, piece in group)).save(blobs)
+        Shard(channels=channels, pieces=tuple(piece for _, piece in group)).save(blobs)
         for _, group in itertools.groupby(numbered, key=lambda pair: pair[0])
     )
 
@@ -85,21 +85,10 @@ def _numbered_pieces(
             here = slice(start, start + stored.count)
             for target in np.unique(targets[here][targets[here] >= 0]):
                 digits = np.where(targets[here] == target, parts[number][here], UNUSED).astype(np.uint8) + ord("0")
-                yield int(target), Piece(set=number, stored=stored.hash, start=start, parts=digits.tobytes().decode())
+                yield int(target), Piece(group=number, stored=stored.hash, start=start, parts=digits.tobytes().decode())
             start += stored.count
 
 
 def pieces(blobs: Blobs, shards: Iterable[str]) -> Iterator[Piece]:
     for name in shards:
-        yield from WorkShard.load(blobs, name).pieces
-
-
-def describe(blobs: Blobs, shards: Iterable[str], attacks: int) -> Sample:
-    """What each image of these shards is, in the order in which tasks return features."""
-    sets, folds, positions = [], [], []
-    for piece in pieces(blobs, shards):
-        chosen, parts = piece.chosen()
-        sets.append(np.full(len(chosen), piece.set))
-        folds.append(parts)
-        positions.append(piece.start + chosen)
-    return Sample(attacks, np.concatenate(sets), np.concatenate(folds), np.concatenate(positions))
+        yield from Shard.load(blobs, name).pieces

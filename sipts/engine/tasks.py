@@ -1,44 +1,49 @@
 """The one task, a sequence on a shard, and the caches that make it cheap. Every back end runs this code."""
 
-import functools
-import hashlib
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
-from sipts import sequences
-from sipts.engine.shards import WorkShard
-from sipts.images.batch import Pixels, with_channels
+from sipts import fingerprints, sequences
+from sipts.engine.shards import Shard
+from sipts.features import FEATURE_SETS, Features
+from sipts.fitness import FITNESS
+from sipts.images.batch import with_channels
 from sipts.images.dataset import Blobs
 from sipts.kernels import BLOCK_VALUES, Planes, to_planes
-from sipts.methods import METHODS
 from sipts.sequences import Steps
-from sipts.settings import MethodName
 
 CACHE_BYTES = 512 << 20
 WORTH_KEEPING = 4
 """The cost from which a filter's output is kept for later sequences that start the same way."""
 
-Kind = Literal["statistics", "features"]
+FEATURES = "features"
+
+View = Callable[[Planes], Planes]
 
 
 class Task(NamedTuple):
     """All plain text, and all that its result depends on apart from the code."""
 
-    kind: Kind
-    method: MethodName
+    kind: str
+    """FEATURES, or the name of the fitness whose statistics are wanted."""
+    features: str
     sequence: str
     shard: str
 
+    def fingerprints(self) -> fingerprints.Fingerprints:
+        """Of the code that it runs here."""
+        return fingerprints.fingerprints(sequences.names(self.sequence), [self.features], {self.kind} & FITNESS.keys())
+
 
 Result = NDArray[Any]
-"""For features, a row an image. For statistics, one entry for each set in the shard, in order."""
+"""Features as an array, or statistics with one entry for each group in the shard, in order."""
 
 Runner = Callable[[Iterable[Task]], Iterator[tuple[Task, Result]]]
 """Yields each of some distinct tasks once, with its result, in any order. It keeps few results waiting."""
@@ -46,10 +51,10 @@ Runner = Callable[[Iterable[Task]], Iterator[tuple[Task, Result]]]
 
 @dataclass(frozen=True)
 class _Loaded:
-    """A shard's images in blocks that fit the processor's cache, and each set's number of blocks and folds."""
+    """A shard's images in blocks that fit the processor's cache, and each group's number of blocks and folds."""
 
     blocks: list[Planes]
-    sets: list[tuple[int, NDArray[np.uint8]]]
+    groups: list[tuple[int, NDArray[np.uint8]]]
 
 
 def _bytes_in(blocks: list[Planes]) -> int:
@@ -63,39 +68,41 @@ class Evaluator:
         self._blobs = blobs
         shards: LRUCache[Any, _Loaded] = LRUCache(cache_bytes * 0.6, lambda loaded: _bytes_in(loaded.blocks))
         self._shard = cached(shards, condition=threading.Condition())(self._load)
-        self._prefixes: LRUCache[tuple[MethodName, str, Steps], list[Planes]] = LRUCache(cache_bytes * 0.4, _bytes_in)
+        self._prefixes: LRUCache[tuple[View, str, Steps], list[Planes]] = LRUCache(cache_bytes * 0.4, _bytes_in)
         self._lock = threading.Lock()
 
     def __call__(self, task: Task) -> Result:
-        method, shard = METHODS[task.method], self._shard(task.method, task.shard)
-        pairs = zip(shard.blocks, self._filtered(task, shard.blocks), strict=True)
-        if task.kind == "features":
-            return np.concatenate([method.features(*pair) for pair in pairs])
-        return np.stack([method.statistics(itertools.islice(pairs, count), folds) for count, folds in shard.sets])
+        features = FEATURE_SETS[task.features]
+        shard = self._shard(features.view, task.shard)
+        pairs = zip(shard.blocks, self._filtered(task, features.view, shard.blocks), strict=True)
+        if task.kind == FEATURES:
+            return Features.joined([features.of(*pair) for pair in pairs]).to_array()
+        statistics = FITNESS[task.kind].statistics
+        return np.stack([statistics(features, itertools.islice(pairs, count), folds) for count, folds in shard.groups])
 
-    def _filtered(self, task: Task, blocks: list[Planes]) -> Iterator[Planes]:
+    def _filtered(self, task: Task, view: View, blocks: list[Planes]) -> Iterator[Planes]:
         steps, done = sequences.parse(task.sequence), 0
         keepable = _bytes_in(blocks) <= self._prefixes.maxsize / 4
-        first = METHODS[task.method].WORTH_KEEPING_FIRST
+        first = FITNESS[task.kind].WORTH_KEEPING_FIRST if task.kind in FITNESS else WORTH_KEEPING
         stops = [n for n, step in enumerate(steps, 1) if keepable and step.cost >= (WORTH_KEEPING if n > 1 else first)]
         with self._lock:
             for stop in stops:
-                if kept := self._prefixes.get((task.method, task.shard, steps[:stop])):
+                if kept := self._prefixes.get((view, task.shard, steps[:stop])):
                     blocks, done = kept, stop
         for stop in (stop for stop in stops if stop > done):
             blocks, done = [sequences.apply(steps[done:stop], block) for block in blocks], stop
             with self._lock:
-                self._prefixes[task.method, task.shard, steps[:stop]] = blocks
+                self._prefixes[view, task.shard, steps[:stop]] = blocks
         return (sequences.apply(steps[done:], block) for block in blocks)
 
-    def _load(self, method: MethodName, name: str) -> _Loaded:
-        shard, loaded = WorkShard.load(self._blobs, name), _Loaded([], [])
-        for _, group in itertools.groupby(shard.pieces, key=lambda piece: piece.set):
+    def _load(self, view: View, name: str) -> _Loaded:
+        shard, loaded = Shard.load(self._blobs, name), _Loaded([], [])
+        for _, group in itertools.groupby(shard.pieces, key=lambda piece: piece.group):
             pieces = list(group)
             runs = (with_channels(run, shard.channels) for piece in pieces for run in piece.load(self._blobs))
-            blocks = list(_blocks(METHODS[method].original(to_planes(run)) for run in runs))
+            blocks = list(_blocks(view(to_planes(run)) for run in runs))
             loaded.blocks.extend(blocks)
-            loaded.sets.append((len(blocks), np.concatenate([piece.chosen()[1] for piece in pieces])))
+            loaded.groups.append((len(blocks), np.concatenate([piece.chosen()[1] for piece in pieces])))
         return loaded
 
 
@@ -103,28 +110,3 @@ def _blocks(runs: Iterable[Planes]) -> Iterator[Planes]:
     for shape, alike in itertools.groupby(itertools.chain.from_iterable(runs), key=np.shape):
         while images := list(itertools.islice(alike, max(BLOCK_VALUES // int(np.prod(shape)), 1))):
             yield np.array(images)
-
-
-@functools.cache
-def fingerprint(method: MethodName, name: str) -> str:
-    """A hash of what this installation computes with one filter, or with "nothing", on fixed images.
-
-    Two machines whose fingerprints differ must not share a job. Raises SiptsError if the filter is not installed.
-    """
-    hashed, chosen = hashlib.sha256(), METHODS[method]
-    values = sequences.find_filter(name).values if name != sequences.NOTHING else ()
-    for sequence in [f"{name}:{value}" for value in values] or [name]:
-        for channels in (1, 3):
-            images = chosen.original(to_planes(_probe(channels)))
-            filtered = sequences.apply(sequences.parse(sequence), images)
-            statistics = chosen.statistics([(images, filtered)], np.arange(len(images), dtype=np.uint8))
-            for array in (filtered, chosen.features(images, filtered), statistics):
-                hashed.update(array.tobytes())
-    return hashed.hexdigest()[:16]
-
-
-def _probe(channels: int) -> Pixels:
-    """Noise of four strengths, from faint to saturating."""
-    noise = np.frombuffer(hashlib.shake_128(b"probe").digest(4 * 19 * 23 * channels), np.int8)
-    scaled = noise.reshape(4, 19, 23, channels) * np.array([1, 6, 30, 100])[:, None, None, None] // 64
-    return (scaled + 128).clip(0, 255).astype(np.uint8)

@@ -4,12 +4,9 @@ A filter's result for an image never depends on the batch that the image comes i
 the filters of every module in it; other packages add theirs through the `sipts.filters` entry point.
 """
 
-import importlib
-import pkgutil
-
 from sipts.filters.registry import Filter, all_filters, find_filter, image_filter
+from sipts.registry import import_modules
 
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+import_modules(__name__, __path__)
 
 __all__ = ["Filter", "all_filters", "find_filter", "image_filter"]

@@ -1,14 +1,14 @@
 """The filters known to this process, by name."""
 
-import functools
 import inspect
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import entry_points
+
+import numpy as np
 
 from sipts.errors import SiptsError
 from sipts.kernels import F, Planes
+from sipts.registry import Registry, is_plugin
 
 NOTHING = "nothing"
 """How the empty sequence is written."""
@@ -27,8 +27,18 @@ class Filter:
     def summary(self) -> str:
         return (inspect.getdoc(self.function) or "").partition("\n")[0]
 
+    def __call__(self, images: Planes, *value: int) -> Planes:
+        """Kernels check no bounds and share their inputs, so a plug-in gets a copy and its result is checked."""
+        if not is_plugin(self.function):
+            return self.function(images, *value)
+        result = self.function(images.copy(), *value)
+        if not isinstance(result, np.ndarray) or (result.shape, result.dtype) != (images.shape, images.dtype):
+            got = f"{result.dtype} of shape {result.shape}" if isinstance(result, np.ndarray) else type(result).__name__
+            raise SiptsError(f"The filter {self.name} must return uint8 of shape {images.shape}, not {got}.")
+        return np.array(result, order="C")
 
-_FILTERS: dict[str, Filter] = {}
+
+FILTERS: Registry[Filter] = Registry("filter", "sipts.filters")
 
 
 def image_filter(*, values: tuple[int, ...] = (), cost: float = 1, colour: bool = False) -> Callable[[F], F]:
@@ -40,34 +50,18 @@ def image_filter(*, values: tuple[int, ...] = (), cost: float = 1, colour: bool 
 
     def register(function: F) -> F:
         name = function.__name__
-        if not re.fullmatch("[a-z_][a-z0-9_]*", name) or name == NOTHING:
-            raise SiptsError(f"A filter needs a lower-case name other than {NOTHING}; rename {name}.")
-        if name in _FILTERS:
-            raise SiptsError(f"Two filters are named {name}; rename the one in {function.__module__}.")
+        if name == NOTHING:
+            raise SiptsError(f"A filter needs a name other than {NOTHING}.")
         default = list(inspect.signature(function).parameters.values())[1].default if values else None
-        _FILTERS[name] = Filter(name, function, values, default, cost, colour)
+        FILTERS.add(name, Filter(name, function, values, default, cost, colour))
         return function
 
     return register
 
 
-@functools.cache
-def _load_plugins() -> None:
-    for plugin in entry_points(group="sipts.filters"):
-        try:
-            plugin.load()
-        except Exception as error:
-            raise SiptsError(f"The filters in {plugin.value} failed to load: {error!r}") from error
-
-
 def all_filters() -> list[Filter]:
-    _load_plugins()
-    return [_FILTERS[name] for name in sorted(_FILTERS)]
+    return [FILTERS[name] for name in sorted(FILTERS.names())]
 
 
 def find_filter(name: str) -> Filter:
-    if name not in _FILTERS:
-        known = ", ".join(f.name for f in all_filters())
-        if name not in _FILTERS:
-            raise SiptsError(f"No filter named {name!r} is installed here. The filters are: {known}.")
-    return _FILTERS[name]
+    return FILTERS[name]

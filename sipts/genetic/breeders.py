@@ -1,13 +1,17 @@
-"""Each method's genome: the paper's bit strings, and lists of steps whose length and parameters vary."""
+"""The genomes that a search can breed: the paper's bit strings, and lists of steps whose length and parameters vary."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
+from sipts import tuning
+from sipts.candidates import parse_candidate
 from sipts.errors import SiptsError
 from sipts.filters import Filter, all_filters, find_filter
 from sipts.genetic.evolution import Breeder
-from sipts.sequences import Step, Steps, parse, spell
+from sipts.methods import METHODS
+from sipts.sequences import NOTHING, Step, Steps, parse, spell
 from sipts.settings import Settings
 
 PAPER_FILTERS = (
@@ -21,22 +25,41 @@ PAPER_FILTERS = (
 )
 """The paper's Table 4, from code 1 on. Code 0 does nothing."""
 
-SHIFT = 0.4
-"""The chance that a child loses one gene and gains another elsewhere. Crossover and bit flips never move a filter."""
-
 Bits = tuple[int, ...]
 
 
+class Genome(NamedTuple):
+    steps: Steps
+    ending: str
+    """Of the candidate's name: its feature set and rule."""
+
+
 def breeder_for(settings: Settings, channels: int) -> Breeder[Any]:
-    """Raises SiptsError if the settings name an unknown filter or a sequence that the search cannot hold."""
-    starts = tuple(map(parse, settings.start_with))
-    for steps in starts:
+    """Raises SiptsError if the settings name an unknown part or a sequence that the search cannot hold."""
+    started = [parse_candidate(text, settings.method) for text in settings.start_with]
+    starts = tuple(Genome(parse(candidate.sequence), candidate.ending) for candidate in started)
+    for steps, _ in starts:
         if len(steps) > settings.length:
             raise SiptsError(f"'{spell(steps)}' is longer than the length setting of {settings.length}.")
-    if settings.method == "paper":
-        return BitBreeder(paper_table(settings), settings.length, settings.mutation, starts)
-    chosen = [find_filter(name) for name in settings.filters]
-    return StepBreeder(chosen or [f for f in all_filters() if channels == 3 or not f.colour], settings.length, starts)
+    return _BREEDERS[METHODS[settings.method].genome](settings, channels, starts)
+
+
+def _breed_bits(settings: Settings, channels: int, starts: tuple[Genome, ...]) -> Breeder[Any]:
+    if any(ending for _, ending in starts):
+        raise SiptsError(f"The {settings.method} method starts from sequences alone, with no feature set or rule.")
+    [features], sequences = METHODS[settings.method].features, tuple(steps for steps, _ in starts)
+    return BitBreeder(paper_table(settings), features, settings.length, settings.mutation, sequences)
+
+
+def _breed_steps(settings: Settings, channels: int, starts: tuple[Genome, ...]) -> Breeder[Any]:
+    filters = [find_filter(name) for name in settings.filters]
+    filters = filters or [f for f in all_filters() if channels == 3 or not f.colour]
+    features = settings.features or METHODS[settings.method].features
+    endings = dict.fromkeys(parse_candidate(f"{NOTHING} | {name}", settings.method).ending for name in features)
+    return StepBreeder(filters, tuple(endings), settings.length, starts)
+
+
+_BREEDERS: dict[str, Callable[..., Breeder[Any]]] = {"bits": _breed_bits, "steps": _breed_steps}
 
 
 def paper_table(settings: Settings) -> Steps:
@@ -51,6 +74,7 @@ class BitBreeder:
     """Two-point crossover and bit flips. A gene is a place in the table, counted from 1; other codes do nothing."""
 
     table: Steps
+    features: str
     genes: int
     mutation: float
     starts: tuple[Steps, ...]
@@ -58,6 +82,9 @@ class BitBreeder:
     @property
     def _width(self) -> int:
         return len(self.table).bit_length()
+
+    def parts(self) -> tuple[set[str], set[str]]:
+        return {step.name for step in self.table}, {self.features}
 
     def founders(self) -> list[Bits]:
         """Each filter alone and repeated: extremes that breeding rarely reaches."""
@@ -74,13 +101,13 @@ class BitBreeder:
     def child(self, first: Bits, second: Bits, rng: Random) -> Bits:
         start, stop = sorted(rng.sample(range(len(first) + 1), 2))
         bits = [bit ^ (rng.random() < self.mutation) for bit in first[:start] + second[start:stop] + first[stop:]]
-        if rng.random() < SHIFT:
+        if rng.random() < tuning.SHIFT_CHANCE:
             leaving, entering = (rng.randrange(self.genes) * self._width for _ in range(2))
             del bits[leaving : leaving + self._width]
             bits[entering:entering] = self.random(rng)[: self._width]
         return tuple(bits)
 
-    def sequence(self, genome: Bits) -> str:
+    def name(self, genome: Bits) -> str:
         bits = "".join(map(str, genome))
         codes = (int(bits[at : at + self._width], 2) for at in range(0, len(bits), self._width))
         return spell(self.table[code - 1] for code in codes if 0 < code <= len(self.table))
@@ -88,20 +115,33 @@ class BitBreeder:
 
 @dataclass(frozen=True)
 class StepBreeder:
-    """Sometimes joins the start of one parent to the end of another, then changes one step."""
+    """Sometimes joins the start of one parent to the end of another, then changes one step or the features."""
 
     filters: list[Filter]
+    endings: tuple[str, ...]
     length: int
-    starts: tuple[Steps, ...]
+    starts: tuple[Genome, ...]
 
-    def founders(self) -> list[Steps]:
-        return [*self.starts, *((Step(f.name, f.default),) for f in sorted(self.filters, key=lambda f: f.cost))]
+    def parts(self) -> tuple[set[str], set[str]]:
+        filters = {f.name for f in self.filters} | {step.name for steps, _ in self.starts for step in steps}
+        endings = {*self.endings, *(ending for _, ending in self.starts)}
+        return filters, {parse_candidate(NOTHING + ending).features for ending in endings}
 
-    def random(self, rng: Random) -> Steps:
-        return tuple(self._random_step(rng) for _ in range(rng.randint(1, self.length)))
+    def founders(self) -> list[Genome]:
+        alone = [(Step(f.name, f.default),) for f in sorted(self.filters, key=lambda f: f.cost)]
+        return [*self.starts, *(Genome(steps, ending) for steps in alone for ending in self.endings)]
 
-    def child(self, first: Steps, second: Steps, rng: Random) -> Steps:
-        if rng.random() < 0.3:
+    def random(self, rng: Random) -> Genome:
+        steps = tuple(self._random_step(rng) for _ in range(rng.randint(1, self.length)))
+        return Genome(steps, rng.choice(self.endings) if len(self.endings) > 1 else self.endings[0])
+
+    def child(self, first: Genome, second: Genome, rng: Random) -> Genome:
+        if (others := [e for e in self.endings if e != first.ending]) and rng.random() < tuning.NEW_FEATURES_CHANCE:
+            return Genome(first.steps, rng.choice(others))
+        return Genome(self._steps_of_child(first.steps, second.steps, rng), first.ending)
+
+    def _steps_of_child(self, first: Steps, second: Steps, rng: Random) -> Steps:
+        if rng.random() < tuning.SPLICE_CHANCE:
             first = first[: rng.randint(0, len(first))] + second[rng.randint(0, len(second)) :]
         steps = list(first[: self.length])
         change = rng.choice(["insert", "delete", "replace", "retune", "retune"]) if steps else "insert"
@@ -116,10 +156,9 @@ class StepBreeder:
             steps[at] = self._random_step(rng)
         return tuple(steps[: self.length])
 
-    def sequence(self, genome: Steps) -> str:
-        return spell(genome)
+    def name(self, genome: Genome) -> str:
+        return spell(genome.steps) + genome.ending
 
     def _random_step(self, rng: Random) -> Step:
-        """Slow filters are drawn less often, since each try of one costs as much as many of the others."""
-        (chosen,) = rng.choices(self.filters, [min(1, 2 / f.cost) for f in self.filters])
+        (chosen,) = rng.choices(self.filters, [min(1, tuning.CHEAP_FILTER / f.cost) for f in self.filters])
         return Step(chosen.name, rng.choice(chosen.values) if chosen.values else None)

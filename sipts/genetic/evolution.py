@@ -4,22 +4,17 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Generic, Protocol, TypeVar
 
+from sipts import tuning
 from sipts.sequences import names
 from sipts.settings import Settings
 
 G = TypeVar("G")
 
-TRIES = 30
-"""How often a child that repeats a known sequence is bred again. In a small space all may be known."""
-
-GAIN = 0.005
-"""A best fitness that rises by less than this share has not improved."""
-
-ENOUGH = 20
-"""Nor has one that rises beyond this. Only d′ gets so far, and by then nothing is left to miss."""
-
 
 class Breeder(Protocol[G]):
+    def parts(self) -> tuple[set[str], set[str]]:
+        """The filters and the feature sets that its candidates may have."""
+
     def founders(self) -> list[G]:
         """Genomes worth trying first, the user's before any others."""
 
@@ -27,13 +22,14 @@ class Breeder(Protocol[G]):
 
     def child(self, first: G, second: G, rng: Random) -> G: ...
 
-    def sequence(self, genome: G) -> str: ...
+    def name(self, genome: G) -> str:
+        """The candidate that it stands for."""
 
 
 class Evolution(Generic[G]):
     """A population for each attack, over one archive.
 
-    Each generation keeps the better half unchanged and refills from it. Every sequence is judged on every attack,
+    Each generation keeps the better half unchanged and refills from it. Every candidate is judged on every attack,
     so a population's better half comes from all that any population has found. Children are new to the archive.
     """
 
@@ -55,23 +51,23 @@ class Evolution(Generic[G]):
         return {attack: self._next_population(attack) for attack in improving}
 
     def tell(self, fitness: Mapping[str, Mapping[str, float]]) -> None:
-        """End a generation with the fitness, by sequence and attack, of each sequence that was new in it."""
+        """End a generation with the fitness, by candidate and attack, of each candidate that was new in it."""
         for attack, known in self._fitness.items():
-            known.update((sequence, by_attack[attack]) for sequence, by_attack in fitness.items())
-            best = min(max(known.values()), ENOUGH)
-            if best - GAIN * abs(best) > self._records[attack][0]:
+            known.update((candidate, by_attack[attack]) for candidate, by_attack in fitness.items())
+            best = min(max(known.values()), tuning.ENOUGH_FITNESS)
+            if best - tuning.LEAST_GAIN * abs(best) > self._records[attack][0]:
                 self._records[attack] = best, self.generation
         self.generation += 1
 
     def best(self, attack: str, count: int) -> list[str]:
-        """The fittest sequences so far, each of other filters, so that one idea cannot crowd out the rest.
+        """The fittest candidates so far, each of other filters or features, so that one idea cannot crowd out the rest.
 
         Of equals the shorter wins, so the order of telling never matters.
         """
         known = self._fitness[attack]
         leaders: dict[frozenset[str], str] = {}
-        for sequence in sorted(known, key=lambda sequence: (-known[sequence], len(sequence), sequence)):
-            leaders.setdefault(frozenset(names(sequence)), sequence)
+        for candidate in sorted(known, key=lambda candidate: (-known[candidate], len(candidate), candidate)):
+            leaders.setdefault(frozenset([*names(candidate), candidate.partition(" | ")[2]]), candidate)
             if len(leaders) == count:
                 break
         return list(leaders.values())
@@ -86,12 +82,12 @@ class Evolution(Generic[G]):
         return parents + [self._newcomer(parents) for _ in range(self._settings.population - len(parents))]
 
     def _newcomer(self, parents: list[str]) -> str:
-        for _ in range(TRIES):
+        for _ in range(tuning.BREEDING_TRIES):
             if parents:
                 genome = self._breeder.child(self._pick(parents), self._pick(parents), self._rng)
             else:
                 genome = self._breeder.random(self._rng)
-            if self._breeder.sequence(genome) not in self._genomes:
+            if self._breeder.name(genome) not in self._genomes:
                 break
         return self._admit(genome)
 
@@ -100,6 +96,6 @@ class Evolution(Generic[G]):
         return self._genomes[parents[min(self._rng.randrange(len(parents)) for _ in range(2))]]
 
     def _admit(self, genome: G) -> str:
-        sequence = self._breeder.sequence(genome)
-        self._genomes.setdefault(sequence, genome)
-        return sequence
+        candidate = self._breeder.name(genome)
+        self._genomes.setdefault(candidate, genome)
+        return candidate

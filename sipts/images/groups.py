@@ -10,9 +10,7 @@ from sipts.images.batch import Pixels
 from sipts.images.dataset import Blobs, Dataset, column
 from sipts.images.shards import THUMBNAIL_SIDE, load_records
 from sipts.images.twins import Indices, likely_twins
-
-MAX_GROUP = 64
-"""Likeness alone never grows a group past this."""
+from sipts.tuning import LARGEST_GROUP
 
 
 @dataclass(frozen=True)
@@ -38,9 +36,9 @@ def find_groups(datasets: Sequence[Dataset], clean: Sequence[bool], blobs: Blobs
     is_clean = np.zeros(len(digests), bool)
     is_clean[stored[np.repeat(clean, counts)]] = is_clean[originals] = True
 
-    forest = _Forest(is_clean, images)
+    grouping = _Grouping(is_clean, images)
     for image, original in sorted(zip(stored[linked].tolist(), originals.tolist(), strict=True)):
-        forest.join(image, original, limit=len(digests))
+        grouping.join(image, original, limit=len(digests))
 
     visible = np.unique(stored)  # An original that is only named has no thumbnail.
     links = likely_twins(_thumbnails(datasets, images, visible, blobs))
@@ -48,9 +46,9 @@ def find_groups(datasets: Sequence[Dataset], clean: Sequence[bool], blobs: Blobs
     useful = ~is_clean[pairs].all(axis=1)
     for first, second, strong in zip(*pairs[useful].T.tolist(), links.strong[useful].tolist(), strict=True):
         # An attack usually makes one image of an original. Holding weak links to that keeps look-alikes from chaining.
-        if strong or not forest.share_a_dataset(first, second):
-            forest.join(first, second, limit=MAX_GROUP)
-    return Groups(digests, is_clean, np.array([forest.anchor(image) for image in range(len(digests))]), images)
+        if strong or not grouping.share_a_dataset(first, second):
+            grouping.join(first, second, limit=LARGEST_GROUP)
+    return Groups(digests, is_clean, grouping.anchors(), images)
 
 
 def _thumbnails(datasets: Sequence[Dataset], images: Sequence[Indices], visible: Indices, blobs: Blobs) -> Pixels:
@@ -63,34 +61,43 @@ def _thumbnails(datasets: Sequence[Dataset], images: Sequence[Indices], visible:
     return thumbnails
 
 
-class _Forest:
-    """Union-find whose roots are the groups' anchors."""
+@dataclass(frozen=True)
+class _Group:
+    anchor: int
+    clean: bool
+    datasets: int
+    """A bit for each dataset that it draws on."""
+
+
+class _Grouping:
+    """Groups that grow by joining. Only the images that are ever compared take up room."""
 
     def __init__(self, clean: NDArray[np.bool_], datasets: Sequence[Indices]) -> None:
-        self._clean = clean.tolist()
-        self._parent = list(range(len(clean)))
-        self._size = [1] * len(clean)
-        self._dataset_bits = [0] * len(clean)
-        for position, images in enumerate(datasets):
-            for image in images.tolist():
-                self._dataset_bits[image] |= 1 << position
+        from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and only a split needs it.
 
-    def anchor(self, image: int) -> int:
-        while self._parent[image] != image:
-            self._parent[image] = self._parent[self._parent[image]]
-            image = self._parent[image]
-        return image
+        self._clean, self._joined = clean, DisjointSet()
+        self._by_root: dict[int, _Group] = {}
+        self._dataset_bits = np.zeros(len(clean), object)
+        for position, images in enumerate(datasets):
+            self._dataset_bits[images] |= 1 << position
+
+    def anchors(self) -> Indices:
+        anchors = np.arange(len(self._clean))
+        anchors[list(self._joined)] = [self._group_of(image).anchor for image in self._joined]
+        return anchors
 
     def share_a_dataset(self, first: int, second: int) -> bool:
-        return bool(self._dataset_bits[self.anchor(first)] & self._dataset_bits[self.anchor(second)])
+        return bool(self._group_of(first).datasets & self._group_of(second).datasets)
 
     def join(self, first: int, second: int, limit: int) -> None:
         """Two clean images are never joined, so that each keeps its part whatever attacks come with it."""
-        a, b = sorted((self.anchor(first), self.anchor(second)))
-        if a == b or (self._clean[a] and self._clean[b]) or self._size[a] + self._size[b] > limit:
-            return
-        if self._clean[b]:
-            a, b = b, a
-        self._parent[b] = a
-        self._size[a] += self._size[b]
-        self._dataset_bits[a] |= self._dataset_bits[b]
+        a, b = sorted(map(self._group_of, (first, second)), key=lambda group: (not group.clean, group.anchor))
+        size = self._joined.subset_size(first) + self._joined.subset_size(second)
+        if not b.clean and size <= limit and self._joined.merge(first, second):
+            self._by_root[self._joined[first]] = _Group(a.anchor, a.clean, a.datasets | b.datasets)
+
+    def _group_of(self, image: int) -> _Group:
+        if image not in self._joined:
+            self._joined.add(image)
+            self._by_root[image] = _Group(image, bool(self._clean[image]), self._dataset_bits[image])
+        return self._by_root[self._joined[image]]

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from sipts.images.dataset import Blobs, Dataset
 from sipts.images.groups import find_groups
+from sipts.tuning import TEST_ONE_IN
 
 FOLDS = 5
 TEST = 5
 UNUSED = 6
-TEST_ONE_IN = 4
 
 Parts = NDArray[np.uint8]
 

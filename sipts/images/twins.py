@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from sipts.images.batch import Pixels
 from sipts.images.shards import THUMBNAIL_SIDE
 from sipts.kernels import kernel
+from sipts.tuning import LIKELY_TWINS, SURE_TWINS
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -23,9 +24,6 @@ EFFORT = 1_000_000
 """Trees × images. More trees miss fewer twins, and a small set can afford them."""
 LEAF_SIZE = 64
 NEIGHBOURS = 4
-LIKELY_RATIO = 0.65
-SURE_RATIO = 0.36
-"""A missed twin leaks, while a false one only ties two images to one part, so both ratios are generous."""
 
 _NORMS = 2
 _VALUES = THUMBNAIL_SIDE**2
@@ -43,11 +41,11 @@ class Links:
 
 def likely_twins(thumbnails: Pixels) -> Links:
     neighbours, ratios = _nearest(thumbnails)
-    likely = ratios < LIKELY_RATIO
+    likely = ratios < LIKELY_TWINS
     surest = np.argsort(ratios[likely], kind="stable")
     pairs = np.sort(np.column_stack([np.nonzero(likely)[0], neighbours[likely]]), axis=1)[surest]
     once = np.sort(np.unique(pairs @ [len(thumbnails), 1], return_index=True)[1])
-    pairs, strong = pairs[once], ratios[likely][surest][once] < SURE_RATIO
+    pairs, strong = pairs[once], ratios[likely][surest][once] < SURE_TWINS
     strong[np.unique(pairs, return_index=True)[1] // 2] = True
     return Links(pairs, strong)
 

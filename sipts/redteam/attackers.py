@@ -32,7 +32,9 @@ class Attacker:
 
 def one_member(model: Sipts) -> Sipts:
     """The member that covers the most attacks and is drawn most often, as a SIPTS of its own."""
-    _, best = max(enumerate(model.members), key=lambda pair: (len(pair[1].covers), (model.judge.sets == pair[0]).sum()))
+    _, best = max(
+        enumerate(model.members), key=lambda pair: (len(pair[1].covers), (model.scorer.sets == pair[0]).sum())
+    )
     alone = best.model_copy(update={"covers": model.attacks})
     return model.changed(members=(alone,), sets=((0,),), covering_sets=1, validation=None, test=None)
 

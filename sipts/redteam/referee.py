@@ -77,7 +77,7 @@ class Referee:
 
 
 def _scores(model: Sipts, pixels: Pixels) -> Scores:
-    return model.judge.set_scores(pixels).astype(np.float64)
+    return model.scorer.set_scores(pixels).astype(np.float64)
 
 
 def _variants(image: Planes, clean: Planes, count: int) -> Planes:

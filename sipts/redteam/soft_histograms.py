@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from sipts.methods.paper import HistogramRule
-from sipts.methods.paper_rules import LEVELS, UNIT, Decision, Nearest, Range, Reference
 from sipts.redteam.bpda import with_gradient_of
+from sipts.rules.histogram import HistogramRule
+from sipts.rules.histogram_decisions import LEVELS, UNIT, Decision, Nearest, Range, Reference
 
 _LEVELS = torch.tensor(LEVELS).float()
 _SMEAR = torch.softmax(-((_LEVELS[:, None] - _LEVELS) ** 2) / 2, dim=1)

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sipts.features import texture
 from sipts.kernels import Flat, kernel
-from sipts.methods import texture
-from sipts.methods.linear_rule import ALARM, ONE, LinearRule
+from sipts.rules.linear import ONE, LinearRule
+from sipts.tuning import ALARM
 
 f32 = np.float32
 

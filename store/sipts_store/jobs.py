@@ -7,6 +7,7 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, delete, exists, func, insert, select, true, update
 
 from sipts.engine.plan import Plan
+from sipts.engine.plan_versions import read_plan
 from sipts.errors import SiptsError
 from sipts.settings import Settings
 from sipts_store.blobs import LOCK, Draft, release
@@ -114,7 +115,7 @@ class Jobs:
             content = connection.scalar(select(plans.c.content).join(jobs).where(jobs.c.id == id))
         if content is None:
             raise _no_job(id)
-        return Plan.model_validate_json(content)
+        return read_plan(content)
 
     def cancel(self, id: int) -> None:
         """Its orchestrator can write nothing from now on, and stops when it notices."""

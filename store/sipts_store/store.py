@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from sipts.detector.model import Sipts
 from sipts_store import schema
 from sipts_store.blobs import StoredBlobs
 from sipts_store.database import Database
@@ -50,6 +51,12 @@ def open_store(url: str | None = None) -> Store:
         store.close()
         raise
     return store
+
+
+def load_published(reference: str) -> Sipts:
+    """What `sipts.load` calls for a name."""
+    with open_store() as store:
+        return store.models.load(store.models.find(reference))
 
 
 def upgrade(url: str | None = None) -> tuple[str, str | None]:

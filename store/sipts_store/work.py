@@ -8,7 +8,7 @@ from statistics import fmean
 from sqlalchemy import bindparam, func, insert, select, update
 
 from sipts.detector.model import Sipts
-from sipts.engine.records import Generation, Outcome, SearchResult
+from sipts.engine.records import Evaluation, Generation, SearchResult
 from sipts.sequences import names
 from sipts_store.database import Database
 from sipts_store.errors import NotFound
@@ -31,15 +31,21 @@ class Work:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def record(self, lease: Lease, generation: Generation, known: Mapping[str, Mapping[str, Outcome]]) -> None:
-        """Store a generation, unless it is there already. `known` has the outcomes so far, its own included."""
+    def record(self, lease: Lease, generation: Generation, known: Mapping[str, Mapping[str, Evaluation]]) -> None:
+        """Store a generation, unless it is there already. `known` has the evaluations so far, its own included."""
         key = {"job_id": lease.job, "generation": generation.number}
         evaluated = [
-            {**key, "sequence": sequence, "attack": attack, "fitness": outcome.fitness, "measures": outcome.measures}
-            for sequence, by_attack in generation.outcomes.items()
-            for attack, outcome in by_attack.items()
+            {
+                **key,
+                "sequence": sequence,
+                "attack": attack,
+                "fitness": evaluation.fitness,
+                "measures": evaluation.measures,
+            }
+            for sequence, by_attack in generation.evaluations.items()
+            for attack, evaluation in by_attack.items()
         ]
-        tried = {name for sequence in generation.outcomes for name in names(sequence)}
+        tried = {name for sequence in generation.evaluations for name in names(sequence)}
         summaries = []
         for attack, sequences in generation.populations.items():
             fitness = [known[sequence][attack].fitness for sequence in sequences]
@@ -58,16 +64,16 @@ class Work:
     def history(self, job: int) -> list[Generation]:
         """The generations so far, as they were recorded."""
         members: dict[int, dict[str, list[str]]] = defaultdict(dict)
-        outcomes: dict[int, dict[str, dict[str, Outcome]]] = defaultdict(lambda: defaultdict(dict))
+        found: dict[int, dict[str, dict[str, Evaluation]]] = defaultdict(lambda: defaultdict(dict))
         with self._db.read() as connection:
             # Read first, so that a generation that arrives meanwhile is left out whole.
             stored = connection.execute(select(generations).filter_by(job_id=job).order_by(generations.c.number)).all()
             for row in connection.execute(select(populations).filter_by(job_id=job)):
                 members[row.generation][row.attack] = row.sequences
             for row in connection.execute(select(evaluations).filter_by(job_id=job)):
-                outcomes[row.generation][row.sequence][row.attack] = Outcome(fitness=row.fitness, measures=row.measures)
+                found[row.generation][row.sequence][row.attack] = Evaluation(fitness=row.fitness, measures=row.measures)
         return [
-            Generation(number=number, populations=members[number], outcomes=outcomes[number], seconds=seconds)
+            Generation(number=number, populations=members[number], evaluations=found[number], seconds=seconds)
             for _, number, seconds in stored
         ]
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import sipts
-from sipts.assembly.assemble import Wishes
-from sipts.engine.bench import Bench
+from sipts.assembly.assemble import PoolChoices
 from sipts.engine.local import thread_runner
 from sipts.engine.plan import make_plan
+from sipts.engine.stages import JobStages
 from sipts.images.dataset import make_dataset
 from sipts.images.processing import brighten, resave, rescale
 from tests.pictures import QUICK, dense, example, faint, photos, sparse
@@ -22,9 +22,9 @@ def assemble():
     datasets = {name: make_dataset(images, blobs) for name, images in attacks.items()}
     plan = make_plan(make_dataset(photos(300), blobs), datasets, settings, blobs)
     with thread_runner(blobs) as run:
-        bench = Bench(plan, settings, blobs, run)
-        study = bench.study(CANDIDATES)
-        yield lambda **wishes: bench.assemble(study, Wishes(**wishes))
+        stages = JobStages(plan, settings, blobs, run)
+        fitted = stages.fit(CANDIDATES)
+        yield lambda **choices: stages.assemble(fitted, PoolChoices(**choices))
 
 
 def pool(model):
@@ -64,7 +64,7 @@ def test_an_attack_that_the_pool_misses_is_reported(assemble):
 
 
 @pytest.mark.parametrize(
-    ("wishes", "cause"),
+    ("choices", "cause"),
     [
         ({"pin": ["blur"]}, "not among"),
         ({"pin": ["median"], "exclude": ["median"]}, "both pinned and excluded"),
@@ -73,9 +73,9 @@ def test_an_attack_that_the_pool_misses_is_reported(assemble):
         ({"set_size": -1}, "No set of -1"),
     ],
 )
-def test_impossible_wishes_are_named(assemble, wishes, cause):
+def test_impossible_wishes_are_named(assemble, choices, cause):
     with pytest.raises(sipts.SiptsError, match=cause):
-        assemble(**wishes)
+        assemble(**choices)
 
 
 def test_the_budget_holds_on_new_images_where_the_classes_overlap():

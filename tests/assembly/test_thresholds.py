@@ -4,7 +4,7 @@ from sklearn.metrics import roc_auc_score
 
 from sipts import metrics
 from sipts.assembly import thresholds
-from sipts.methods.calibration import SURE
+from sipts.tuning import SURE
 
 
 @pytest.mark.parametrize(("images", "sets"), [(99, 1), (150, 1), (400, 8)])

@@ -28,7 +28,7 @@ def essence(store, job):
     """All that one seed must give alike: populations, fitness, rules, thresholds and figures."""
     result = store.work.result(job)
     return {
-        "generations": [(g.populations, g.outcomes) for g in store.work.history(job)],
+        "generations": [(g.populations, g.evaluations) for g in store.work.history(job)],
         "members": [member.model_dump() for member in result.model.members],
         "threshold": result.model.threshold,
         "figures": result.as_json() | {"search_seconds": None},

@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from streamlit.testing.v1 import AppTest
 
+from sipts_assembly.cache import AssemblerCache
 from sipts_dashboard.folders import Folders
 from sipts_dashboard.installation import Installation, use
-from sipts_orchestrator.assembly import Workshops
 from sipts_workers.runners import open_runners
 from tests.servers import eventually
 
@@ -70,5 +70,8 @@ def view(store, runners):
         assert not shown.run().exception
         return shown
 
-    with closing(Workshops(store, runners)) as workshops, use(Installation(store, runners, workshops, Folders(None))):
+    with (
+        closing(AssemblerCache(store, runners)) as assemblers,
+        use(Installation(store, runners, assemblers, Folders(None))),
+    ):
         yield run

@@ -37,7 +37,7 @@ def test_an_editors_layout_and_encoding_are_no_edit(saved):
         (lambda data: b"[" * 100_000, "not a SIPTS file"),
         (lambda data: b"{}", "not a SIPTS file"),
         (lambda data: data.replace(b'"channels": 3', b'"channels": 1'), "edited or damaged"),
-        (lambda data: data.replace(b'"version": 1', b'"version": 2'), "upgrade sipts"),
+        (lambda data: data.replace(b'"version": 2', b'"version": 3', 1), "upgrade sipts"),
     ],
 )
 def test_a_damaged_file_is_refused_by_name(saved, damage, cause):

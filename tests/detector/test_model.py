@@ -33,9 +33,9 @@ def test_mixed_sizes_are_judged_as_if_alone_and_in_order(model):
 
 def test_a_verdict_is_that_of_the_drawn_set(model):
     images = photos(40, 5)
-    every_set = model.judge.set_scores(images)
+    every_set = model.scorer.set_scores(images)
     for n, verdict in enumerate(model.detect(images)):
-        assert verdict.score == every_set[model.judge.set_names.index(verdict.members), n]
+        assert verdict.score == every_set[model.scorer.set_names.index(verdict.members), n]
         assert verdict.adversarial == (verdict.score > model.threshold)
 
 
@@ -47,14 +47,14 @@ def test_a_sets_score_is_the_highest_mean_of_its_voters():
 
 def test_the_draw_is_even_and_follows_the_key_the_secret_and_every_pixel(model, monkeypatch):
     images = photos(2000, 5)
-    draws = model.judge.draw(images)
+    draws = model.scorer.draw(images)
     assert np.bincount(draws).min() > 0.5 * len(images) / len(model.sets)
-    assert np.array_equal(model.changed().judge.draw(images), draws)
-    assert (model.changed(key="1" * 64).judge.draw(images) != draws).mean() > 0.4
+    assert np.array_equal(model.changed().scorer.draw(images), draws)
+    assert (model.changed(key="1" * 64).scorer.draw(images) != draws).mean() > 0.4
     monkeypatch.setenv("SIPTS_SECRET", "another")
-    assert (model.changed().judge.draw(images) != draws).mean() > 0.4
+    assert (model.changed().scorer.draw(images) != draws).mean() > 0.4
     images[:, -1, -1, -1] ^= 1
-    assert (model.judge.draw(images) != draws).mean() > 0.4
+    assert (model.scorer.draw(images) != draws).mean() > 0.4
 
 
 def test_an_image_of_another_size_gets_an_error_and_the_rest_are_judged(model):

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 from sipts import Settings
-from sipts.engine.bench import Bench
-from sipts.engine.inspection import differences, example, explain, inspect, stages
+from sipts.engine.inspection import differences, example, explain, filter_steps, inspect
 from sipts.engine.local import thread_runner
 from sipts.engine.plan import make_plan
-from sipts.engine.shards import describe
+from sipts.engine.stages import JobStages
 from sipts.images.batch import Batch, digest
 from sipts.images.dataset import make_dataset
 from tests import pictures
@@ -14,10 +13,10 @@ from tests import pictures
 
 def test_stages_add_one_filter_at_a_time():
     image = pictures.dense(pictures.photos(1))[0]
-    first, second, third = stages("residual", "median > blur", image)
+    first, second, third = filter_steps("texture", "median > blur", image)
     assert np.array_equal(first, image)
-    assert np.array_equal(stages("residual", "blur", second)[-1], third)
-    assert stages("paper", "blur", image)[0].shape == (20, 20, 1)
+    assert np.array_equal(filter_steps("texture", "blur", second)[-1], third)
+    assert filter_steps("histogram", "blur", image)[0].shape == (20, 20, 1)
 
 
 def test_differences_share_one_gain():
@@ -33,17 +32,17 @@ def test_an_inspection_matches_the_members_own_figures(best_f1):
     linked = Batch(attacked, [""] * len(attacked), originals=[digest(image) for image in clean[::-2]])
     plan = make_plan(make_dataset(clean, blobs), {"faint": make_dataset(linked, blobs)}, settings, blobs)
     with thread_runner(blobs, 1) as run:
-        study = Bench(plan, settings, blobs, run).study(["blur", "median"])
-    seen, figures = inspect(study, settings, "median", "faint"), study.members[1].validation["faint"]
+        fitted = JobStages(plan, settings, blobs, run).fit(["blur", "median"])
+    seen, figures = inspect(fitted, settings, "median", "faint"), fitted.members[1].validation["faint"]
     assert (seen.best_f1, seen.auc) == (figures.f1, figures.auc)
     assert (seen.roc()[0], seen.roc()[-1]) == ((1, 1), (0, 0))
     assert [sum(shares) for shares in seen.histograms()[1]] == pytest.approx([1, 1])
 
     positions, scores = zip(*seen.misses, strict=True)
-    test = describe(blobs, plan.test, 1)
+    test = plan.roles(blobs, plan.test)
     assert list(scores) == sorted(scores)
     assert max(scores) <= seen.threshold
-    assert not set(positions) & set(test.positions[test.attacked(0)])
+    assert not set(positions) & set(test.positions[test.as_given("faint")])
 
     pair = example(blobs, plan, "faint", 1000)
     assert pair.related

@@ -7,12 +7,14 @@ import pytest
 
 import sipts
 from sipts.engine import plan as planning
-from sipts.engine.bench import Bench
 from sipts.engine.job import run_job
 from sipts.engine.local import thread_runner
-from sipts.engine.shards import describe
-from sipts.engine.tasks import Evaluator, Task, fingerprint
+from sipts.engine.stages import JobStages
+from sipts.engine.tasks import Evaluator, Task
+from sipts.features import FEATURE_SETS
 from sipts.filters import all_filters
+from sipts.fingerprints import fingerprints
+from sipts.fitness import FITNESS
 from sipts.images.dataset import make_dataset
 from sipts.images.split import TEST
 from tests.pictures import QUICK, dense, example, faint, photos
@@ -55,9 +57,9 @@ def test_a_search_resumed_from_its_generations_ends_the_same():
     plan, settings, blobs = planned(photos(150), {"faint": faint(photos(80, 1))}, generations=4)
     whole, rest = [], []
     with thread_runner(blobs) as run:
-        first = run_job(Bench(plan, settings, blobs, run), record=whole.append)
-        second = run_job(Bench(plan, settings, blobs, run), whole[:2], rest.append)
-    assert [generation.outcomes for generation in rest] == [generation.outcomes for generation in whole[2:]]
+        first = run_job(JobStages(plan, settings, blobs, run), record=whole.append)
+        second = run_job(JobStages(plan, settings, blobs, run), whole[:2], rest.append)
+    assert [generation.evaluations for generation in rest] == [generation.evaluations for generation in whole[2:]]
     assert essence(first) == essence(second)
 
 
@@ -88,34 +90,36 @@ def test_the_saved_file_gives_the_scores_behind_the_report(tmp_path):
     clean, attacked = photos(400), faint(photos(200, 1))
     plan, settings, blobs = planned(clean, {"faint": attacked}, strict=True)
     with thread_runner(blobs) as run:
-        result = run_job(Bench(plan, settings, blobs, run))
+        result = run_job(JobStages(plan, settings, blobs, run))
     result.model.save(tmp_path / "file")
-    tested = describe(blobs, plan.test, 1)
-    images = clean[tested.positions[tested.clean]], attacked[tested.positions[tested.attacked(0)]]
+    tested = plan.roles(blobs, plan.test)
+    images = clean[tested.positions[tested.clean]], attacked[tested.positions[tested.as_given("faint")]]
     assert sipts.evaluate(sipts.load(tmp_path / "file"), images[0], {"faint": images[1]}) == result.report
     assert 0 < result.report.mean_recall < 1
 
 
 def test_no_stage_reads_another_stages_images(monkeypatch):
-    monkeypatch.setattr(planning, "PLENTY", 100)
+    monkeypatch.setattr(sipts.tuning, "PLENTY_OF_CLEAN", 100)
     plan, settings, blobs = planned(photos(400), {"faint": faint(photos(80, 1))}, fpr=0.05)
-    search, sample, reserve, test = (describe(blobs, s, 1) for s in (plan.search, plan.sample, plan.reserve, plan.test))
+    search, sample, reserve, test = (plan.roles(blobs, s) for s in (plan.search, plan.sample, plan.reserve, plan.test))
     seen = [set(stage.positions[stage.clean]) for stage in (search, reserve, test)]
     assert sum(map(len, seen)) == len(set().union(*seen)) == 400
     assert set(sample.positions[sample.clean]) <= seen[0]
     assert set(test.folds) == {TEST}
-    assert all(np.array_equal(sample.folds[kind], sample.folds[sample.clean]) for kind in sample.kinds)
+    assert all(np.array_equal(sample.folds[kind], sample.folds[sample.clean]) for kind in sample.copies().values())
     with thread_runner(blobs) as run:
-        assert run_job(Bench(plan, settings, blobs, run)).model.budget.clean_images == len(seen[1])
+        assert run_job(JobStages(plan, settings, blobs, run)).model.budget.clean_images == len(seen[1])
 
 
 def test_renamed_and_shuffled_twins_share_their_originals_part():
     clean, order = photos(200), np.random.default_rng(0).permutation(200)
     plan, _, blobs = planned(clean, {"dense": dense(clean)[order]})
-    for stage in (describe(blobs, shards, 1) for shards in (plan.sample, plan.test)):
+    for stage in (plan.roles(blobs, shards) for shards in (plan.sample, plan.test)):
         originals = dict(zip(stage.positions[stage.clean], stage.folds[stage.clean], strict=True))
         assert (
-            dict(zip(order[stage.positions[stage.attacked(0)]], stage.folds[stage.attacked(0)], strict=True))
+            dict(
+                zip(order[stage.positions[stage.as_given("dense")]], stage.folds[stage.as_given("dense")], strict=True)
+            )
             == originals
         )
 
@@ -128,13 +132,13 @@ def test_cached_prefixes_and_a_full_cache_change_no_result():
         "adaptive_smoothing > blur > bilateral_smoothing",
         "adaptive_smoothing > blur",
     ]:
-        task = Task("statistics", "residual", sequence, plan.search[0])
+        task = Task("separation", "texture", sequence, plan.search[0])
         assert np.array_equal(roomy(task), Evaluator(blobs, cache_bytes=10)(task))
 
 
 def test_a_cpu_without_vector_extensions_computes_the_same(tmp_path):
-    cases = [("paper", "nothing"), *(("residual", f.name) for f in all_filters())]
-    code = f"from sipts.engine.tasks import fingerprint; print([fingerprint(*case) for case in {cases}])"
+    parts = [f.name for f in all_filters()], FEATURE_SETS.names(), list(FITNESS)
+    code = f"from sipts.fingerprints import fingerprints; print(fingerprints(*{parts}))"
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
-    assert printed.strip() == str([fingerprint(*case) for case in cases])
+    assert printed.strip() == str(fingerprints(*parts))

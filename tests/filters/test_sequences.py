@@ -56,7 +56,7 @@ def test_any_text_is_refused_in_one_line_or_round_trips(text):
     [
         ("def invert(images): return 255 - images", "[250]"),
         ("def Invert(images): return 255 - images", "lower-case name"),
-        ("def invert(images, broken=1 / 0): ...", "The filters in mine failed to load: ZeroDivisionError"),
+        ("def invert(images, broken=1 / 0): ...", "The plug-in mine failed to load: ZeroDivisionError"),
     ],
 )
 def test_another_package_adds_a_filter_through_its_entry_point(tmp_path, function, outcome):

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import sipts
-from sipts.detector.file import VERSION
 from sipts.images.dataset import image_at
 from sipts_cli.main import run
 from sipts_store import open_store
@@ -16,7 +15,7 @@ from sipts_store import open_store
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(params=range(1, VERSION + 1))
+@pytest.fixture(params=[1])
 def folder(request):
     return HERE / str(request.param)
 
@@ -45,8 +44,8 @@ def test_a_database_opens_whole(folder, tmp_path, monkeypatch):
 def test_a_key_draws_the_sets_that_it_always_has():
     folder = HERE / "1"
     model = sipts.load(folder / "residual.sipts")
-    judge = model.changed(key="7" * 64, sets=model.sets[:1] * 100).judge
-    assert judge.draw(np.load(folder / "images.npy")).tolist() == [75, 15, 70, 70, 20, 90, 94, 6]
+    scorer = model.changed(key="7" * 64, sets=model.sets[:1] * 100).scorer
+    assert scorer.draw(np.load(folder / "images.npy")).tolist() == [75, 15, 70, 70, 20, 90, 94, 6]
 
 
 def unpacked(path):

@@ -75,7 +75,7 @@ def test_no_style_leaves_the_budget(detector, clean):
 
 def test_retries_buy_new_draws(detector, clean):
     planes = to_planes(tiny.images(1, seed=6)[0])
-    scores = np.sort(detector.judge.opinions(tiny.images(1, seed=6)[0])[0, detector.judge.sets, 0, 0].mean(1))
+    scores = np.sort(detector.scorer.member_scores(tiny.images(1, seed=6)[0])[0, detector.scorer.sets, 0, 0].mean(1))
     assert len(scores) > 1
     torn = detector.changed(threshold=float(scores[:2].mean()))
     wrong_class = 1

@@ -19,7 +19,7 @@ def noisy(pixels):
 
 
 def real_scores(model, planes):
-    return model.judge.set_scores(to_pixels(planes))
+    return model.scorer.set_scores(to_pixels(planes))
 
 
 @pytest.fixture(

@@ -4,8 +4,8 @@ from sqlalchemy import func, select, update
 
 from sipts import SiptsError
 from sipts.images.dataset import image_at, make_dataset
-from sipts_orchestrator.datasets import import_dataset
 from sipts_store import NotFound, Outage, blobs, open_store, tables
+from sipts_store.importing import import_dataset
 
 
 def blob_count(store):

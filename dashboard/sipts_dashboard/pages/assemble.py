@@ -6,15 +6,15 @@ from statistics import fmean
 
 import streamlit as st
 
-from sipts.assembly.assemble import Wishes
+from sipts.assembly.assemble import PoolChoices
 from sipts.detector.members import Member
 from sipts.detector.model import Sipts
+from sipts_assembly.stored_jobs import Assembler
 from sipts_dashboard.installation import current
 from sipts_dashboard.pages.jobs import ATTACKS, METHOD, SUBMITTED
 from sipts_dashboard.ui import pickers, reports, routes, text
 from sipts_dashboard.ui.layout import empty, header, problems, section, working
 from sipts_dashboard.ui.tables import Column, paged, table
-from sipts_orchestrator.assembly import Workshop
 from sipts_store import Store
 from sipts_store.jobs import Job
 
@@ -40,8 +40,8 @@ def page() -> None:
     if not jobs:
         _offer(store)
         return
-    with working() as watcher, current().workshops.open([job.id for job in jobs], extra, watcher) as workshop:
-        _edit(store, workshop, jobs)
+    with working() as watcher:
+        _edit(store, current().assemblers.get([job.id for job in jobs], extra, watcher), jobs)
 
 
 def _offer(store: Store) -> None:
@@ -52,28 +52,28 @@ def _offer(store: Store) -> None:
     paged("finished jobs", [start, ATTACKS, METHOD, SUBMITTED], partial(store.jobs.page, state="done"))
 
 
-def _edit(store: Store, workshop: Workshop, jobs: Sequence[Job]) -> None:
-    candidates = [member.sequence for member in workshop.study.members]
+def _edit(store: Store, assembler: Assembler, jobs: Sequence[Job]) -> None:
+    candidates = [member.name for member in assembler.fitted.members]
     section("Proposed pool", "Edit it, and the figures follow.", "validation")
     keep, drop, size = st.columns([2, 2, 1])
-    wishes = Wishes(
+    choices = PoolChoices(
         keep.multiselect("Always include", candidates, placeholder="None", select_all=False, **routes.in_url("pin")),
         drop.multiselect("Leave out", candidates, placeholder="None", select_all=False, **routes.in_url("exclude")),
         size.number_input("Members in a set", 1, None, None, placeholder="Automatic", **routes.in_url("size")),
     )
     model = None
     with st.container(), problems():
-        model = workshop.propose(wishes)
+        model = assembler.propose(choices)
         assert model.validation
         reports.warnings(model)
         reports.headline(model, model.validation, "validation")
-        reports.publish_form(store, model, partial(workshop.bench.tested, model))
-    _matrix(workshop, model, jobs)
+        reports.publish_form(store, model, partial(assembler.stages.tested, model))
+    _matrix(assembler, model, jobs)
     if model and model.validation:
         reports.by_attack(model.validation, "validation")
 
 
-def _matrix(workshop: Workshop, model: Sipts | None, jobs: Sequence[Job]) -> None:
+def _matrix(assembler: Assembler, model: Sipts | None, jobs: Sequence[Job]) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         section("Sequences × attacks", "Each candidate alone, with the pool's members first.", "validation")
         chosen = st.segmented_control(
@@ -84,34 +84,34 @@ def _matrix(workshop: Workshop, model: Sipts | None, jobs: Sequence[Job]) -> Non
             label_visibility="collapsed",
             **routes.in_url("figure"),
         )
-    attacks = workshop.study.attacks
-    pooled = {member.sequence: member.covers for member in model.members} if model else {}
+    attacks = assembler.fitted.attacks
+    pooled = {member.name: member.covers for member in model.members} if model else {}
 
     def value(attack: str, member: Member) -> float:
         return getattr(member.validation[attack], FIGURES[chosen])
 
     def draws(member: Member) -> float | None:
-        return reports.share_of_draws(model, member.sequence) if model and member.sequence in pooled else None
+        return reports.share_of_draws(model, member.name) if model and member.name in pooled else None
 
     columns: list[Column[Member]] = [
         Column(
             "Sequence",
-            lambda member: member.sequence,
+            lambda member: member.name,
             text.steps,
-            lambda member: routes.SEQUENCES.url(sequence=member.sequence, job=jobs[0].id, measure=1),
+            lambda member: routes.SEQUENCES.url(sequence=member.name, job=jobs[0].id, measure=1),
         ),
         Column(
             "In the pool for",
-            lambda member: ", ".join(pooled.get(member.sequence, ())) or None,
+            lambda member: ", ".join(pooled.get(member.name, ())) or None,
             partial(text.badge, tone="info"),
         ),
         Column("In draws", draws, "{:.0%}".format),
         *(Column(attack, partial(value, attack), lambda x: text.heat(x, text.figure(x))) for attack in attacks),
     ]
     ranked = sorted(
-        workshop.study.members, key=lambda m: (m.sequence not in pooled, -fmean(value(a, m) for a in attacks))
+        assembler.fitted.members, key=lambda m: (m.name not in pooled, -fmean(value(a, m) for a in attacks))
     )
-    settings = workshop.bench.settings
+    settings = assembler.stages.settings
     note = f"F1 is at the best threshold, and recall at {settings.fpr * 100:g}% false positives"
     note += " on unprocessed images. Letting JPEG and resizing pass costs some of it." if settings.tolerant else "."
     table("matrix", columns, ranked, note)

@@ -14,9 +14,9 @@ from sipts_dashboard.ui.pictures import gallery, picture
 from sipts_dashboard.ui.presses import once
 from sipts_dashboard.ui.tables import Column, paged, table
 from sipts_dashboard.uploads import Progress, as_uploaded, file_name, forget_uploads, import_uploads, named
-from sipts_orchestrator.datasets import import_dataset
 from sipts_store import Store
 from sipts_store.datasets import StoredDataset
+from sipts_store.importing import import_dataset
 
 PREVIEWED = 24
 JOBS_NAMED = 12

@@ -6,7 +6,7 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from sipts.settings import PAPER_ONLY, Settings
+from sipts.settings import Settings
 from sipts_dashboard.ui import charts, reports, routes, text
 from sipts_dashboard.ui.layout import STAGES, columns, facts, header, notice, problems, progress_bar, section, tiles
 from sipts_dashboard.ui.tables import Column, paged
@@ -31,8 +31,7 @@ def show(store: Store, job: Job) -> None:
             _result(store, job)
     st.fragment(_search, run_every=REFRESH_SECONDS if job.active else None)(store, job)
     with st.expander("Settings"):
-        names = (name for name in Settings.model_fields if job.settings.method == "paper" or name not in PAPER_ONLY)
-        facts({name: setting(name, job) for name in names})
+        facts({name: setting(name, job) for name in Settings.names_for(job.settings.method)})
 
 
 def stage(job: Job) -> str | None:
@@ -71,7 +70,7 @@ def _result(store: Store, job: Job) -> None:
     with figures:
         reports.by_attack(result.report, "test")
     with pool:
-        reports.pool(result.model, lambda m: routes.SEQUENCES.url(sequence=m.sequence, job=job.id, on=m.covers[:1]))
+        reports.pool(result.model, lambda m: routes.SEQUENCES.url(sequence=m.name, job=job.id, on=m.covers[:1]))
     with publish:
         reports.publish_form(store, result.model, lambda: result.model)
 

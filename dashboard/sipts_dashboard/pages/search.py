@@ -8,8 +8,11 @@ from pydantic.fields import FieldInfo
 
 from sipts.engine.plan import MAX_ATTACKS
 from sipts.errors import SiptsError
-from sipts.filters.registry import all_filters
-from sipts.settings import METHOD_DEFAULTS, PAPER_ONLY, Settings
+from sipts.features import FEATURE_SETS
+from sipts.filters.registry import FILTERS
+from sipts.methods import METHODS
+from sipts.registry import Registry
+from sipts.settings import Settings
 from sipts_dashboard.installation import current
 from sipts_dashboard.ui import demo, pickers, routes
 from sipts_dashboard.ui.layout import columns, empty, header, problems, section
@@ -19,6 +22,8 @@ from sipts_store import Store
 
 BASIC = ("method", "fpr", "best_f1", "strict")
 LABELS = {"fpr": "False-positive budget", "best_f1": "Best F1 instead", "start_with": "Seed sequences"}
+PARTS: dict[str, Registry[Any]] = {"filters": FILTERS, "features": FEATURE_SETS}
+"""The settings that choose among installed parts."""
 BROWSER_INTEGERS = 2**53
 
 
@@ -76,15 +81,14 @@ def _settings(start: dict[str, Any]) -> tuple[dict[str, Any], int]:
     def ask(names: Iterable[str], places: Iterable[Any]) -> None:
         for name, place in zip(names, places, strict=False):
             with place:
-                usual = METHOD_DEFAULTS.get(chosen.get("method", ""), {}).get(name)
+                usual = METHODS[chosen["method"]].defaults.get(name) if chosen else None
                 chosen[name] = _widget(name, Settings.model_fields[name], start, usual)
 
     first, second, third = st.columns(3)
     ask(BASIC, [first, second, second, first])
     meaning = "Run this many jobs with consecutive seeds, to see which sequences are found every time."
     repeats = third.number_input("Repeats", 1, MAX_REPEATS, help=meaning, **routes.in_url("repeats"))
-    rest = [name for name in Settings.model_fields if name not in BASIC]
-    rest = [name for name in rest if chosen["method"] == "paper" or name not in PAPER_ONLY]
+    rest = [name for name in Settings.names_for(chosen["method"]) if name not in BASIC]
     lists = [name for name in rest if get_origin(Settings.model_fields[name].annotation) is tuple]
     with st.expander("Advanced"):
         ask((name for name in rest if name not in lists), columns(len(rest) - len(lists)))
@@ -101,8 +105,8 @@ def _widget(name: str, field: FieldInfo, start: dict[str, Any], usual: object) -
         return st.toggle(label, value, **common)
     if get_origin(kind) is Literal:
         return st.selectbox(label, get_args(kind), get_args(kind).index(value), **common)
-    if name == "filters":
-        installed = sorted({*(found.name for found in all_filters()), *value})
+    if name in PARTS:
+        installed = sorted({*PARTS[name].names(), *value})
         return st.multiselect(label, installed, list(value), placeholder="All of the method's", **common)
     if get_origin(kind) is tuple:
         lines = st.text_area(label, "\n".join(value), placeholder="One a line, such as median > blur", **common)

@@ -8,12 +8,13 @@ import streamlit as st
 from cachetools import LRUCache, cached
 
 from sipts import metrics
-from sipts.assembly.study import Study
-from sipts.engine.bench import Bench
-from sipts.engine.inspection import Inspection, differences, example, inspect, stages
+from sipts.assembly.fitting import FittedCandidates
+from sipts.candidates import Candidate, parse_candidate
+from sipts.engine.inspection import Inspection, differences, example, filter_steps, inspect
 from sipts.engine.plan import Plan
+from sipts.engine.stages import JobStages
 from sipts.images.dataset import Dataset, image_at
-from sipts.sequences import canonical, parse
+from sipts.sequences import parse
 from sipts_dashboard.installation import current
 from sipts_dashboard.ui import charts, routes, text
 from sipts_dashboard.ui.layout import caption, empty, header, notice, section, tiles, working
@@ -28,26 +29,27 @@ MISTAKES_SHOWN = 8
 
 
 def show(store: Store, typed: str) -> None:
-    sequence = canonical(typed)
-    job = store.jobs.get(routes.number("job") or store.work.finder(sequence))
+    job = store.jobs.get(routes.number("job") or store.work.finder(parse_candidate(typed).name))
+    candidate = parse_candidate(typed, job.settings.method)
+    sequence = candidate.name
     lead = text.joined(
         ["One sequence alone, on the training images of", text.link(f"job {job.id}", routes.JOBS.url(job=job.id))], " "
     )
-    with header(" → ".join(map(str, parse(sequence))) or sequence, lead, within=routes.SEQUENCES):
+    with header(sequence.replace(" > ", " → "), lead, within=routes.SEQUENCES):
         attack = st.selectbox(
             "Attack", list(job.attacks), label_visibility="collapsed", width=150, **routes.in_url("on")
         )
         if st.button("Assemble with it", icon=":material/grid_view:", disabled=job.state != "done"):
             routes.ASSEMBLE.go(jobs=job.id, extra=sequence, pin=sequence)
     figures, plan = st.container(), store.jobs.plan(job.id)
-    _pictures(store, job, plan, sequence, attack)
+    _pictures(store, job, plan, candidate, attack)
     finalist = any(store.history.evaluations(Query("newest finalists", job=job.id, sequence=sequence), 1))
     if not (finalist or "measure" in st.query_params):
         with empty("Not measured", "Only a job's finalists are fitted. Fit this one to see its scores and mistakes."):
             st.button("Measure it", type="primary", on_click=partial(st.query_params.update, measure="1"))
         return
     with figures:
-        inspection = inspect(_study(store, job, plan, sequence), job.settings, sequence, attack)
+        inspection = inspect(_fitted(store, job, plan, sequence), job.settings, sequence, attack)
         _headline(inspection)
     _charts(inspection)
     if not (inspection.false_alarms or inspection.misses):
@@ -62,11 +64,11 @@ def show(store: Store, typed: str) -> None:
 
 
 @cached(LRUCache(16), lambda store, job, plan, sequence: (store, job.id, sequence), threading.Lock())
-def _study(store: Store, job: Job, plan: Plan, sequence: str) -> Study:
+def _fitted(store: Store, job: Job, plan: Plan, sequence: str) -> FittedCandidates:
     with working() as watcher:
         run = current().runners(watcher.note)
         watcher.progress("fit", 0, 1)
-        return Bench(plan, job.settings, store.blobs, run, watcher.progress).study([sequence])
+        return JobStages(plan, job.settings, store.blobs, run, watcher.progress).fit([sequence])
 
 
 def _headline(inspection: Inspection) -> None:
@@ -85,20 +87,20 @@ def _interval(rate: float, images: int) -> str:
     return f"95% interval {text.interval(metrics.wilson(rate, images))}"
 
 
-def _pictures(store: Store, job: Job, plan: Plan, sequence: str, attack: str) -> None:
+def _pictures(store: Store, job: Job, plan: Plan, candidate: Candidate, attack: str) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         heading = st.container()
         number = routes.number("image") or 0
         another = partial(st.query_params.update, image=str(number + 1))
         st.button("Another image", icon=":material/skip_next:", type="tertiary", on_click=another)
     pair = example(store.blobs, plan, attack, number)
-    staged = [stages(job.settings.method, sequence, image) for image in (pair.clean, pair.attacked)]
+    staged = [filter_steps(candidate.features, candidate.sequence, image) for image in (pair.clean, pair.attacked)]
     changes, gain = differences(staged)
     with heading:
         which = "An image and its attacked self." if pair.related else "A clean image and an attacked one."
         section("Through the filters", f"{which} The detector reads what the filters take away.")
     strip(
-        ["Input", *(text.steps(str(step)) for step in parse(sequence)), f"Difference ×{gain}"],
+        ["Input", *(text.steps(str(step)) for step in parse(candidate.sequence)), f"Difference ×{gain}"],
         [(name, [*images, change]) for name, images, change in zip(("clean", attack), staged, changes, strict=True)],
     )
 

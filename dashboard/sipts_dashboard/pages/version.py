@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from sipts.detector.model import Sipts
-from sipts.engine.inspection import Opinion, differences, explain
+from sipts.engine.inspection import MemberVote, differences, explain
 from sipts.images.decoding import decode
 from sipts_dashboard.ui import reports, routes, text
 from sipts_dashboard.ui.layout import caption, facts, header, notice, problems, section, tiles
@@ -60,7 +60,7 @@ def _try(model: Sipts) -> None:
     file = st.file_uploader("Drop an image to see its verdict. It is not stored.", max_upload_size=MAX_IMAGE_MB)
     if not file:
         return
-    verdict, opinions = explain(model, decode(file.getvalue(), file.name))
+    verdict, drawn = explain(model, decode(file.getvalue(), file.name, model.pipeline))
     if verdict.score is None:
         notice(f"Not judged: {verdict.error}.", "bad")
         return
@@ -78,22 +78,22 @@ def _try(model: Sipts) -> None:
         "Why",
         "The members drawn for this image give log odds on the attacks they cover. The score is the highest mean.",
     )
-    changes, gain = differences([opinion.stages for opinion in opinions])
+    changes, gain = differences([member.stages for member in drawn])
     gallery(
         [
-            (picture(opinions[0].stages[0], file.name), ["Input"]),
+            (picture(drawn[0].stages[0], file.name), ["Input"]),
             *(
-                (picture(change, o.sequence), [f"Difference ×{gain}", o.sequence])
-                for o, change in zip(opinions, changes, strict=True)
+                (picture(change, o.name), [f"Difference ×{gain}", o.name])
+                for o, change in zip(drawn, changes, strict=True)
             ),
         ]
     )
     votes = [Column(attack, partial(_vote, attack), "{:+.2f}".format) for attack in model.attacks]
-    table("votes", [Column("Member", lambda opinion: opinion.sequence, text.steps), *votes], opinions)
+    table("votes", [Column("Member", lambda member: member.name, text.steps), *votes], drawn)
 
 
-def _vote(attack: str, opinion: Opinion) -> float | None:
-    return opinion.votes.get(attack)
+def _vote(attack: str, member: MemberVote) -> float | None:
+    return member.votes.get(attack)
 
 
 def _aliases(store: Store, published: Published) -> None:

@@ -4,8 +4,8 @@ import streamlit as st
 
 from sipts.demo import sample
 from sipts_dashboard.ui import routes
-from sipts_orchestrator.datasets import import_dataset
 from sipts_store import Store
+from sipts_store.importing import import_dataset
 
 
 def offer(store: Store) -> None:

@@ -85,15 +85,15 @@ def naming(report: Report, part: str) -> None:
 def pool(model: Sipts, url: Callable[[Member], str] | None = None) -> None:
     section("Pool", "Each image is judged by one set of these, drawn by a keyed hash of its pixels.")
     columns: list[Column[Member]] = [
-        Column("Member", lambda member: member.sequence, text.steps, url),
+        Column("Member", lambda member: member.name, text.steps, url),
         Column("Covers", lambda member: ", ".join(member.covers)),
-        Column("In draws", lambda member: share_of_draws(model, member.sequence), text.percent),
+        Column("In draws", lambda member: share_of_draws(model, member.name), text.percent),
     ]
     table("pool", columns, model.members)
 
 
-def share_of_draws(model: Sipts, sequence: str) -> float:
-    return sum(sequence in names for names in model.judge.set_names) / len(model.sets)
+def share_of_draws(model: Sipts, member: str) -> float:
+    return sum(member in names for names in model.scorer.set_names) / len(model.sets)
 
 
 def publish_form(store: Store, model: Sipts, finished: Callable[[], Sipts]) -> None:

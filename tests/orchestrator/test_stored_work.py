@@ -3,8 +3,10 @@ from contextlib import closing
 import pytest
 
 from sipts import SiptsError
-from sipts.assembly.assemble import Wishes
-from sipts_orchestrator.assembly import Workshops, add_attack, assemble, workshop
+from sipts.assembly.assemble import PoolChoices
+from sipts_assembly.add_attack import add_attack
+from sipts_assembly.cache import AssemblerCache
+from sipts_assembly.stored_jobs import assemble, assembler_for
 from sipts_orchestrator.running import run_to_end
 from sipts_store import NotFound
 
@@ -12,7 +14,7 @@ from sipts_store import NotFound
 def test_one_job_assembles_as_its_search_did(store, runners, queue):
     job = queue()
     searched = run_to_end(store, runners, job).model
-    with workshop(store, runners, [job]) as fitted:
+    with assembler_for(store, runners, [job]) as fitted:
         assert fitted.propose().test is None
         assert (fitted.finish().threshold, fitted.finish().test) == (searched.threshold, searched.test)
 
@@ -21,7 +23,7 @@ def test_jobs_assemble_on_all_their_attacks_as_wished(store, runners, queue):
     jobs = queue("signs"), queue("dots")
     best = [run_to_end(store, runners, job).best for job in jobs]
     unwanted = best[0]["signs"].sequence
-    model = assemble(store, runners, jobs, wishes=Wishes(pin=["median > median > median"], exclude=[unwanted]))
+    model = assemble(store, runners, jobs, choices=PoolChoices(pin=["median > median > median"], exclude=[unwanted]))
     members = {member.sequence for member in model.members}
     assert (model.attacks, model.lineage.jobs) == (("signs", "dots"), jobs)
     assert "median > median > median" in members
@@ -45,17 +47,16 @@ def test_adding_an_attack_searches_only_that_one(store, runners, queue, sets):
     assert all(figures.better_than_chance for figures in new.test.attacks.values())
 
 
-def test_a_kept_workshop_is_fitted_once_and_frees_its_shards(store, runners, queue, monkeypatch):
+def test_a_kept_assembler_is_fitted_once_and_frees_its_shards_when_no_one_has_it(store, runners, queue):
     jobs = queue("signs"), queue("dots")
     for job in jobs:
         run_to_end(store, runners, job)
-    with closing(Workshops(store, runners)) as workshops:
-        with workshops.open(jobs) as first:
-            pass
-        with workshops.open(jobs) as again:
-            assert again.study is first.study
-            monkeypatch.setattr("sipts_orchestrator.assembly.KEPT", 0)
-            with workshops.open(jobs[:1]):  # It makes room, but not at the cost of a workshop in use.
-                assert again.finish().test == assemble(store, runners, jobs).test
+    with closing(AssemblerCache(store, runners)) as assemblers:
+        in_use = assemblers.get(jobs)
+        assert assemblers.get(jobs).fitted is in_use.fitted
+        assemblers.close()
+        assert in_use.finish().test == assemble(store, runners, jobs).test
+        shard = in_use.stages.plan.test[0]
+        del in_use
     with pytest.raises(NotFound):
-        store.blobs[again.bench.plan.test[0]]
+        store.blobs[shard]

@@ -1,41 +1,34 @@
-"""The `residual` method's rule: linear discriminants on texture features, and how they are fitted."""
+"""Linear discriminants on an image's features, and how they are fitted."""
 
 import functools
-from typing import Annotated, Any, Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from sipts.frozen import Frozen
-from sipts.images.processing import DISGUISES
+from sipts import tuning
+from sipts.features import Features
+from sipts.images.processing import PROCESSING
 from sipts.images.split import FOLDS
 from sipts.kernels import Flat, kernel
-from sipts.methods import moments, texture
-from sipts.methods.calibration import SURE, log_odds
-from sipts.methods.moments import Distribution, Floats
-from sipts.methods.sample import Mask, Sample
 from sipts.metrics import Scores, within_budget
+from sipts.roles import Mask
+from sipts.rules import moments
+from sipts.rules.calibration import log_odds
+from sipts.rules.moments import Distribution, Floats
+from sipts.rules.rule import Rule, Training, decision_rule
 from sipts.settings import Settings
 
 ONE = 2**26
 """A weight of 1 in fixed point."""
 
-RARITY = 1
-"""How much less likely, in log odds, a harmless image is to be processed than not to be."""
-
-DISGUISE = {"jpeg": 0.8, "resize": 3}
-"""The same for an attacked one. Resizing hides little, and taking it as likelier would only spend the budget.
-With no budget to keep them in check, all disguises are taken to be as unlikely as the least likely."""
-
-STRANGE, ALARM = 0.3, 6
-"""How far, in standard deviations on average, features may rise beyond those of every harmless image before that
-alone makes an image suspect; and the log odds that it reaches at twice as far."""
-
 Whole = Annotated[int, Field(gt=-(2**53), lt=2**53)]
 
 
-class LinearRule(Frozen):
+@decision_rule
+class LinearRule(Rule):
     """Each attack has groups of discriminants: one for its images as given, and one for each disguise of them.
 
     A group's discriminants set those images against the clean ones and against each kind of copy of them. An image is
@@ -51,28 +44,45 @@ class LinearRule(Frozen):
     """By attack, group and discriminant."""
     ceiling: tuple[tuple[Whole, Whole], ...]
     """For each feature, its highest harmless value, and the weight of any excess."""
+    alarm: Whole
+    """The highest score that excess can give. Excess counts from minus that, and only once it is above 0."""
+    one: int = Field(gt=0, lt=2**53)
+    """A log odds of 1 in all these integers."""
 
     @functools.cached_property
     def _arrays(self) -> tuple[Flat, Flat]:
         return np.array(self.weights, np.int64), np.array(self.ceiling, np.int64).T.copy()
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return *self._arrays[0].shape[::3], len(self.ceiling)
+    def score(self, features: Features) -> Scores:
+        return _score(features.by_image(), *self._arrays, self.alarm) / self.one
 
-    def score(self, features: NDArray[Any]) -> Scores:
-        return _score(features, *self._arrays)
+    def fits(self, features: int, attacks: int) -> bool:
+        return self._arrays[0].shape[::3] == (attacks, 1 + features) and len(self.ceiling) == features
+
+    @classmethod
+    def fit_and_validate(cls, training: Training) -> tuple[Self, Scores]:
+        images, rows, noise = training.images, training.features.by_image(), training.layout.noise
+        weights = np.moveaxis(np.array(list(_groups_by_attack(training, rows))), 3, 0)
+        weights[..., 1:] = weights[..., 1:].clip(-31, 31)  # Far beyond any real weight, and within 32 bits.
+        by_fold, alarm = np.rint(weights * ONE).astype(np.int64, order="C"), tuning.ALARM * ONE
+        scores = np.empty((len(rows), len(images.attacks)))
+        for fold, held in enumerate(images.by_fold()):
+            scores[held] = (
+                _score(rows[held], by_fold[fold], _ceiling(rows[images.harmless & ~held], noise), alarm) / ONE
+            )
+        ceiling = _ceiling(rows[images.harmless], noise)
+        return cls(weights=by_fold[FOLDS].tolist(), ceiling=ceiling.T.tolist(), alarm=alarm, one=ONE), scores
 
 
 @kernel
-def _score(features: Flat, weights: Flat, ceiling: Flat) -> Flat:
+def _score(features: Flat, weights: Flat, ceiling: Flat, loudest: int) -> Flat:
     out = np.empty((len(features), len(weights)))
     for n in range(len(features)):
-        row, alarm = features[n], -ALARM * ONE
+        row, alarm = features[n], -loudest
         for i in range(len(row)):
             alarm += np.int64(max(np.int32(row[i] - ceiling[0, i]), np.int32(0))) * np.int32(ceiling[1, i])
         for attack in range(len(weights)):
-            highest = min(alarm, ALARM * ONE) if alarm > 0 else np.iinfo(np.int64).min
+            highest = min(alarm, loudest) if alarm > 0 else np.iinfo(np.int64).min
             for group in range(weights.shape[1]):
                 lowest = np.iinfo(np.int64).max
                 for line in range(weights.shape[2]):
@@ -83,31 +93,20 @@ def _score(features: Flat, weights: Flat, ceiling: Flat) -> Flat:
                     if lowest <= highest:  # The rest of the group could only lower it further.
                         break
                 highest = max(highest, lowest)
-            out[n, attack] = highest / ONE
+            out[n, attack] = highest
     return out
 
 
-def fit(sample: Sample, features: NDArray[Any], settings: Settings) -> tuple[LinearRule, Scores]:
-    """The rule, and every image's log odds under the rule that was fitted without its fold."""
-    harmless = [_Side.of(features, sample.folds, images) for images in (sample.clean, *sample.kinds)]
-    attacks = [[sample.attacked(attack), *sample.disguises(attack)] for attack in range(sample.attacks)]
-    groups = [[_group(_Side.of(features, sample.folds, images), harmless) for images in forms] for forms in attacks]
-    for _, *disguised in groups:
-        for group, kind, copies in zip(disguised, DISGUISES, harmless[1:], strict=False):
-            group[..., 0] -= _handicap(kind, copies.lowest(group), settings)
-    weights = np.moveaxis(np.array(groups), 3, 0)
-    weights[..., 1:] = weights[..., 1:].clip(-31, 31)  # Far beyond any real weight, and within 32 bits.
-    rules = np.rint(weights * ONE).astype(np.int64, order="C")
-    scores = np.empty((len(features), sample.attacks))
-    for fold, held in enumerate(sample.folds == fold for fold in range(FOLDS)):
-        ceiling = _ceiling(features[sample.harmless & ~held])
-        scores[held] = _score(features[held], rules[fold], ceiling)
-    ceiling = _ceiling(features[sample.harmless])
-    return LinearRule(weights=rules[FOLDS].tolist(), ceiling=ceiling.T.tolist()), scores
-
-
-def discriminant(harmless: Distribution, attacked: Distribution) -> Floats:
-    return moments.discriminant(harmless, attacked, texture.ridge(attacked[0].shape[-1]))
+def _groups_by_attack(training: Training, rows: NDArray[Any]) -> Iterator[list[Floats]]:
+    images, noise = training.images, training.layout.noise
+    copies = {kind: _Side.of(rows, images.folds, mask) for kind, mask in images.copies().items()}
+    harmless = [_Side.of(rows, images.folds, images.clean), *copies.values()]
+    for attack in images.attacks:
+        groups = [_group(_Side.of(rows, images.folds, images.as_given(attack)), harmless, noise)]
+        for kind, mask in images.copies(attack).items():
+            groups.append(group := _group(_Side.of(rows, images.folds, mask), harmless, noise))
+            group[..., 0] -= _handicap(kind, copies[kind].lowest(group), training.settings)
+        yield groups
 
 
 class _Side(NamedTuple):
@@ -130,10 +129,10 @@ class _Side(NamedTuple):
         return np.concatenate([(group[:, f, 1:] @ x.T + group[:, f, :1]).min(0) for f, x in enumerate(self.rows)])
 
 
-def _group(attacked: _Side, harmless: list[_Side]) -> Floats:
+def _group(attacked: _Side, harmless: list[_Side], noise: Floats) -> Floats:
     """Weights by harmless side (the clean first) and fold, scaled so that the lowest score is the attack's log odds."""
-    group = np.array([_gaussian_odds(side, attacked) for side in harmless])
-    group[1:, :, 0] += RARITY
+    group = np.array([_gaussian_odds(side, attacked, noise) for side in harmless])
+    group[1:, :, 0] += tuning.RARITY_OF_PROCESSING
     slope, offset = log_odds(np.concatenate([side.lowest(group) for side in harmless]), attacked.lowest(group))
     group *= slope
     group[..., 0] += offset
@@ -145,19 +144,21 @@ def _handicap(kind: str, copies: Scores, settings: Settings) -> float:
 
     Otherwise they would push the threshold up, and attacks in no disguise would pay for it.
     """
-    if settings.best_f1:
-        return max(DISGUISE.values())
-    return max(DISGUISE[kind], within_budget(copies[None], min(2 * settings.fpr, 0.5)) - SURE)
+    if settings.best_f1:  # With no budget to keep them in check, all are taken to be as rare as the rarest.
+        return max(PROCESSING[name].rarity_as_disguise or 0 for name in PROCESSING.names())
+    allowed = within_budget(copies[None], min(tuning.DISGUISE_BUDGET * settings.fpr, 0.5))
+    return max(PROCESSING[kind].rarity_as_disguise or 0, allowed - tuning.SURE)
 
 
-def _gaussian_odds(harmless: _Side, attacked: _Side) -> Floats:
+def _gaussian_odds(harmless: _Side, attacked: _Side, noise: Floats) -> Floats:
     """The discriminants, scaled to the log odds that their out-of-fold scores would imply if they were Gaussian."""
-    weights = discriminant(harmless.distribution, attacked.distribution)
+    weights = moments.discriminant(harmless.distribution, attacked.distribution, noise)
     apart = moments.separation(weights[:FOLDS], [harmless.by_fold], attacked.by_fold)
     weights[:, 0] -= apart.middle
     return weights * max(apart.gap, 1e-3) / apart.variance
 
 
-def _ceiling(harmless: NDArray[Any]) -> NDArray[np.int64]:
-    spread = np.sqrt(harmless.var(0, dtype=np.float32) + texture.ridge(harmless.shape[1]))
-    return np.array([harmless.max(0), np.rint(ONE * ALARM / (STRANGE * harmless.shape[1] * spread))], np.int64)
+def _ceiling(harmless: NDArray[Any], noise: Floats) -> NDArray[np.int64]:
+    spread = np.sqrt(harmless.var(0, dtype=np.float32) + noise)
+    weights = ONE * tuning.ALARM / (tuning.STRANGENESS * harmless.shape[1] * spread)
+    return np.array([harmless.max(0), np.rint(weights)], np.int64)

@@ -1,4 +1,4 @@
-"""The features of the `residual` method: what a residual's texture looks like, in about 120 numbers.
+"""What a residual's texture looks like, in about 120 numbers.
 
 The residual is viewed as green and as the three differences between channels, or as its one grey plane. Each view
 gives statistics that are all per pixel, so that they compare across image sizes:
@@ -20,9 +20,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sipts.features.feature_set import Block, feature_set
+from sipts.features.histogram import TABLES, count_values
 from sipts.kernels import Flat, Planes, kernel
 from sipts.lanes import dot16
-from sipts.methods.histograms import TABLES, count_values
 
 f32 = np.float32
 Triple = tuple[Any, Any, Any]
@@ -43,6 +44,18 @@ TAIL_FLOOR = 2e-4
 SCALE = 1024
 
 
+def blocks(channels: int) -> tuple[Block, ...]:
+    """Tails count rare events, so they are noisy."""
+    views, steady, noisy = 1 if channels == 1 else 4, 3e-5 * SCALE**2, 0.05 * SCALE**2
+    return (
+        Block("capped bands", views * BANDS, steady),
+        Block("quiet bands", QUIET, steady),
+        Block("tails", min(views, 2) * 2 * len(TAILS), noisy),
+        Block("roughness", 1, noisy),
+    )
+
+
+@feature_set(version=1, blocks=blocks)
 @kernel
 def texture(images: Planes, filtered: Planes) -> NDArray[np.int16]:
     """Logarithms of the statistics, in fixed point so that sums over images are exact in any order.
@@ -79,16 +92,6 @@ def _logarithms(values: Flat) -> Flat:
         log = series + f32(np.int32((bits[i] >> 23) - 127)) * f32(np.log(2))
         out[i] = np.int32(np.rint(log * f32(SCALE)))
     return out
-
-
-def count(channels: int) -> int:
-    return 1 + QUIET + (PER_VIEW if channels == 1 else 2 * (PER_VIEW + BANDS))
-
-
-def ridge(size: int) -> NDArray[np.float64]:
-    """The variance that a rule should add to each of `size` features. Tails count rare events, so they are noisy."""
-    bands = QUIET + (BANDS if size == count(1) else 4 * BANDS)
-    return np.where(np.arange(size) < bands, 3e-5, 0.05) * SCALE**2
 
 
 @kernel

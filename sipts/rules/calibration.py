@@ -4,9 +4,6 @@ import numpy as np
 
 from sipts.metrics import Scores
 
-SURE = 2.0
-"""Log odds that need no margin: a threshold lies above them only where the budget puts it there."""
-
 
 def log_odds(harmless: Scores, attacked: Scores) -> tuple[float, float]:
     """Platt's scaling, for balanced classes: a slope and an offset, by Newton's method.

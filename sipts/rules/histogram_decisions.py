@@ -1,4 +1,4 @@
-"""The paper's three decision rules. Each scores difference histograms, given in shares of UNIT."""
+"""The paper's three decisions. Each scores difference histograms, given in shares of UNIT."""
 
 import functools
 from typing import Annotated, Any, Literal, Self
@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from sipts import tuning
+from sipts.features.histogram import UNIT
 from sipts.frozen import Frozen
 from sipts.metrics import Scores
 
-UNIT = 2**20
 LEVELS = np.arange(256)
-NEIGHBOURS = 15
-REMEMBERED = 300
 
 Histograms = NDArray[np.int32]
 Reference = Annotated[tuple[Annotated[int, Field(ge=0, le=UNIT)], ...], Field(min_length=256, max_length=256)]
@@ -48,7 +47,7 @@ class Range(Frozen):
 
 
 class Nearest(Frozen):
-    """The histogram is nearer to the attacked set's mean than to the clean set's."""
+    """The histogram is nearer to the attacked images' mean than to the clean ones'."""
 
     kind: Literal["nearest"] = "nearest"
     clean: Reference
@@ -69,12 +68,14 @@ class Neighbours(Frozen):
     clean: Reference
     examples: tuple[tuple[float, float], ...] = Field(min_length=2)
     """As many clean examples as attacked ones, the clean first."""
+    voters: int = Field(ge=1)
 
     @classmethod
     def fit(cls, clean: Histograms, attacked: Histograms) -> Self:
-        reference, count = _reference(clean), min(len(clean), len(attacked), REMEMBERED)
+        reference, count = _reference(clean), min(len(clean), len(attacked), tuning.REMEMBERED_EXAMPLES)
         chosen = np.concatenate([s[np.arange(count) * len(s) // count] for s in (clean, attacked)])
-        return cls(clean=reference, examples=np.c_[_average(chosen), _distance(chosen, reference)].tolist())
+        examples = np.c_[_average(chosen), _distance(chosen, reference)]
+        return cls(clean=reference, examples=examples.tolist(), voters=tuning.NEIGHBOURS)
 
     @functools.cached_property
     def _index(self) -> tuple[Any, Scores]:
@@ -86,7 +87,7 @@ class Neighbours(Frozen):
     def score(self, histograms: Histograms) -> Scores:
         tree, spread = self._index
         points = np.c_[_average(histograms), _distance(histograms, self.clean)] / spread
-        _, nearest = tree.query(points, range(1, min(NEIGHBOURS, tree.n // 2) + 1))
+        _, nearest = tree.query(points, range(1, min(self.voters, tree.n // 2) + 1))
         return (nearest >= tree.n // 2).mean(1)
 
 

@@ -8,14 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts.images.split import FOLDS
+from sipts.tuning import CLEAN_WEIGHT
 
 Floats = NDArray[np.float64]
 Distribution = tuple[Floats, Floats]
 """A mean and a covariance."""
-
-CLEAN_WEIGHT = 0.85
-"""The clean set's share of the pooled covariance. Attacks vary mostly in strength, which says little about where
-the boundary lies, while false positives come from the clean set's spread."""
 
 ROWS = 8192
 
@@ -54,9 +51,9 @@ def without_each_fold(moments: Floats) -> Floats:
     return moments.sum(0) - moments
 
 
-def mean_and_covariance(*sets: Floats) -> Distribution:
-    """Of an even mixture of the sets, whatever their sizes. Leading axes, such as folds, are kept."""
-    mixed = functools.reduce(np.add, (s / (len(sets) * np.maximum(s[..., :1, :1], 1)) for s in sets))
+def mean_and_covariance(*groups: Floats) -> Distribution:
+    """Of an even mixture of the groups, whatever their sizes. Leading axes, such as folds, are kept."""
+    mixed = functools.reduce(np.add, (s / (len(groups) * np.maximum(s[..., :1, :1], 1)) for s in groups))
     mean = mixed[..., 0, 1:]
     return mean, mixed[..., 1:, 1:] - mean[..., :, None] * mean[..., None, :]
 
@@ -84,7 +81,7 @@ class Separation(NamedTuple):
 
 
 def separation(weights: Floats, harmless: list[Floats], attacked: Floats) -> Separation:
-    """Out of fold, given each fold's weights and each set's moments by fold. The harmless sets count equally."""
+    """Out of fold, given each fold's weights and each group's moments by fold. The harmless groups count equally."""
     low, low_square = np.mean([_score_moments(weights, part) for part in harmless], axis=0)
     high, high_square = _score_moments(weights, attacked)
     spreads = math.sqrt(max(low_square - low**2, 0)), math.sqrt(max(high_square - high**2, 0))

@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given, settings
 
 import sipts
+from sipts.features.histogram import each_image, whole_block
 from sipts.filters.linear import blur
-from sipts.methods import histograms, paper
-from sipts.methods.paper_rules import UNIT, Nearest, Neighbours, Range
+from sipts.fitness import histogram_distances as paper
+from sipts.rules.histogram_decisions import UNIT, Nearest, Neighbours, Range
 from tests.pictures import QUICK, dense, photos, planes
 
 CLOCKWISE = [(0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0)]
@@ -19,10 +20,8 @@ def test_histograms_match_numpy(images):
     rows, columns = centre.shape[1:]
     patterns = sum((difference[:, y:, x:][:, :rows, :columns] >= centre) << bit for bit, (y, x) in enumerate(CLOCKWISE))
     expected = [np.bincount(values.ravel(), minlength=256) for values in (difference, patterns)]
-    assert np.array_equal(histograms.whole_block(images, blur(images)), expected)
-    assert np.array_equal(
-        histograms.each_image(images, blur(images))[-1], np.bincount(difference[-1].ravel(), minlength=256)
-    )
+    assert np.array_equal(whole_block(images, blur(images)), expected)
+    assert np.array_equal(each_image(images, blur(images))[-1], np.bincount(difference[-1].ravel(), minlength=256))
 
 
 def spikes(*levels):
@@ -31,7 +30,7 @@ def spikes(*levels):
 
 
 def test_measures_of_two_known_histograms():
-    (measures,) = paper.measure([spikes(10, 0)], [spikes(12, 0)])
+    (measures,) = paper.measure(None, [spikes(10, 0)], [spikes(12, 0)])
     raw = {name: 0.5 / (1 - value) - 1 for name, value in measures.items()}
     assert raw["average"] == pytest.approx(4, rel=1e-3)
     assert raw["euclidean"] == pytest.approx(2**0.5)
@@ -42,7 +41,7 @@ def test_measures_of_two_known_histograms():
 
 
 def test_sets_that_differ_are_fitter_than_sets_that_do_not():
-    same, near, far = paper.measure([spikes(0, 0)], [spikes(0, 0), spikes(0, 0) * 9 + spikes(1, 0), spikes(9, 9)])
+    same, near, far = paper.measure(None, [spikes(0, 0)], [spikes(0, 0), spikes(0, 0) * 9 + spikes(1, 0), spikes(9, 9)])
     assert paper.fitness("", same, None) < paper.fitness("", near, None) < paper.fitness("", far, None)
 
 

@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 from hypothesis import given, settings
 
+from sipts.features import FEATURE_SETS, texture
 from sipts.filters.linear import predict
-from sipts.methods import texture
 from tests.pictures import planes
 
 
@@ -48,6 +48,6 @@ def plain_texture(image, filtered):
 def test_features_match_their_plain_statement(images):
     filtered = predict(images)
     features = texture.texture(images, filtered)
-    assert features.shape == (len(images), texture.count(images.shape[1]))
+    assert features.shape == (len(images), FEATURE_SETS["texture"].layout(images.shape[1]).size)
     for row, *pair in zip(features, images, filtered, strict=True):
         assert np.abs(row - plain_texture(*pair)).max() <= 1

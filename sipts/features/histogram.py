@@ -1,11 +1,21 @@
-"""Histogram kernels. The `paper` method counts the difference image's values and its local binary patterns."""
+"""The paper's features: a histogram of the grey difference image. Its fitness also counts local binary patterns."""
 
 import numpy as np
 
+from sipts.features.feature_set import Block, feature_set
+from sipts.filters.colour import luminance
 from sipts.kernels import Flat, Planes, kernel, window
+
+UNIT = 2**20
+"""What an image's bins add up to."""
 
 TABLES = 4
 """Neighbouring pixels often share a bin. Counting them in separate tables keeps each from waiting for the last."""
+
+
+@feature_set(version=1, blocks=lambda channels: [Block("bins", 256, 1e-6 * UNIT**2)], rule="histogram", view=luminance)
+def histogram(images: Planes, filtered: Planes) -> Flat:
+    return (each_image(images, filtered) * UNIT // images[0].size).astype(np.int32)
 
 
 @kernel

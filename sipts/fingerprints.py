@@ -1,0 +1,87 @@
+"""Hashes of what this installation computes on fixed images. Code whose fingerprints differ must not share results."""
+
+import functools
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sipts import sequences
+from sipts.errors import SiptsError
+from sipts.features import FEATURE_SETS
+from sipts.filters import find_filter
+from sipts.fitness import FITNESS
+from sipts.kernels import Planes
+from sipts.registry import is_plugin
+
+Fingerprints = dict[str, str]
+"""By part, such as "filter blur" or "feature set texture"."""
+
+
+def fingerprints(
+    filters: Iterable[str] = (), features: Iterable[str] = (), fitness: Iterable[str] = ()
+) -> Fingerprints:
+    names = {"filter": filters, "feature set": features, "fitness": fitness}
+    return {f"{noun} {name}": _fingerprint(noun, name) for noun in names for name in sorted(names[noun])}
+
+
+def of_plugins(filters: Iterable[str], features: Iterable[str]) -> Fingerprints:
+    """A built-in part never changes, but another package's may."""
+    return fingerprints(
+        (name for name in filters if is_plugin(find_filter(name).function)),
+        (name for name in features if is_plugin(FEATURE_SETS[name].compute)),
+    )
+
+
+def difference(expected: Mapping[str, str]) -> str | None:
+    """What is wrong with the first part that is missing here or gives other results."""
+    for part, theirs in expected.items():
+        noun, _, name = part.rpartition(" ")
+        try:
+            if _fingerprint(noun, name) != theirs:
+                return f"the {part} gives other results"
+        except (SiptsError, KeyError):
+            return f"the {part} is not installed"
+    return None
+
+
+@functools.cache
+def _fingerprint(noun: str, name: str) -> str:
+    hashed = hashlib.sha256()
+    for images in _probes():
+        for result in _RESULTS[noun](name, images):
+            hashed.update(result.tobytes())
+    return hashed.hexdigest()[:16]
+
+
+def _filtered(name: str, images: Planes) -> Iterator[NDArray[Any]]:
+    return (sequences.Step(name, value).apply(images) for value in find_filter(name).values or (None,))
+
+
+def _features(name: str, images: Planes) -> Iterator[NDArray[Any]]:
+    yield FEATURE_SETS[name].of(*_with_residual(FEATURE_SETS[name].view(images))).rows
+
+
+def _statistics(name: str, images: Planes) -> Iterator[NDArray[Any]]:
+    features = FEATURE_SETS["histogram"]
+    pair = _with_residual(features.view(images))
+    yield FITNESS[name].statistics(features, [pair], np.arange(len(images), dtype=np.uint8))
+
+
+def _with_residual(images: Planes) -> tuple[Planes, Planes]:
+    return images, np.roll(images, 1, axis=3)
+
+
+_RESULTS = {"filter": _filtered, "feature set": _features, "fitness": _statistics}
+
+
+def _probes() -> Iterator[Planes]:
+    """Grey and colour, small and larger: slopes under noise of four strengths, from faint to saturating."""
+    for channels in (1, 3):
+        for height, width in ((19, 23), (70, 66)):
+            shape = 4, channels, height, width
+            noise = np.frombuffer(hashlib.shake_128(b"probe").digest(int(np.prod(shape))), np.int8).reshape(shape)
+            slope = 2 * np.add.outer(np.arange(height), np.arange(width))
+            yield (slope + noise * np.array([1, 6, 30, 100])[:, None, None, None] // 64).clip(0, 255).astype(np.uint8)
