@@ -9,7 +9,6 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -19,6 +18,7 @@ from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 from sipts import lanes
+from sipts.kernel_cache import cache_on_disk
 from sipts.lanes import copy_bytes
 
 Planes = NDArray[np.uint8]
@@ -35,9 +35,8 @@ def kernel(function: F) -> F:
     """Compile once, cache on disk and release the GIL. No fast math, so every CPU gives the same bits."""
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     function.__qualname__ += f"_{_borrowed(function)}"  # Numba names the cache's files after this.
-    compiled: Any = numba.njit(**options)(function)
-    with suppress(RuntimeError):  # No folder is writable, as in a locked-down container, so each process compiles.
-        compiled.enable_caching()
+    compiled = numba.njit(**options)(function)
+    cache_on_disk(compiled)
     return cast(F, compiled)
 
 
