@@ -1,4 +1,4 @@
-"""PostgreSQL and Redis servers of the tests' own, from the installed programs, on free loopback ports."""
+"""PostgreSQL, PgBouncer and Redis servers of the tests' own, from the installed programs, on free loopback ports."""
 
 import itertools
 import os
@@ -33,7 +33,8 @@ def eventually(condition, seconds=90):
 
 
 def program(name, how_to_install):
-    found = shutil.which(name) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
+    off_the_path = [*Path("/usr/sbin").glob(name), *Path("/usr/lib/postgresql").glob(f"*/bin/{name}")]
+    found = shutil.which(name) or max(off_the_path, default=None)
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is missing: {how_to_install}")
     return Path(found).resolve()
@@ -48,6 +49,19 @@ class Server:
     def __init__(self, host):
         self.host, self.port, self.process, self.account = host, free_port(), None, {}
         self.folder = Path(tempfile.mkdtemp(prefix="sipts-server-"))
+
+    def avoid_root(self):
+        """PostgreSQL and PgBouncer refuse to run as root. Call this once the folder holds their files."""
+        if os.geteuid() == 0:
+            users = {user.pw_name: user for user in pwd.getpwall()}
+            user = users.get("postgres") or users["nobody"]
+            self.account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+            for path in (self.folder, *self.folder.iterdir()):
+                os.chown(path, user.pw_uid, user.pw_gid)
+
+    def answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex((self.host, self.port)) == 0
 
     def start(self):
         with (self.folder / "log").open("ab") as log:
@@ -83,12 +97,7 @@ class Postgres(Server):
         super().__init__(host)
         self.names = (f"test{n}" for n in itertools.count())
         (self.folder / "password").write_text(self.password)
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            users = {user.pw_name: user for user in pwd.getpwall()}
-            user = users.get("postgres") or users["nobody"]
-            self.account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
-            for path in (self.folder, self.folder / "password"):
-                os.chown(path, user.pw_uid, user.pw_gid)
+        self.avoid_root()
         options = [
             "-D",
             "data",
@@ -127,6 +136,30 @@ class Postgres(Server):
         return self.url(name)
 
 
+class PgBouncer(Server):
+    """In transaction mode, and taking its two sessions in turn, so that no client keeps one."""
+
+    def __init__(self, postgres):
+        self.program = program("pgbouncer", "apt-get install pgbouncer")
+        super().__init__(LOOPBACK)
+        self.postgres = postgres
+        (self.folder / "users").write_text(f'"sipts" "{self.password}"\n')
+        (self.folder / "settings.ini").write_text(
+            f"[databases]\n* = host={postgres.host} port={postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = {self.host}\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = plain\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        self.avoid_root()
+
+    def command(self):
+        return [self.program, "settings.ini"]
+
+    def before(self, url):
+        """The URL that reaches the same database through this."""
+        return url.replace(f"{self.postgres.host}:{self.postgres.port}/", f"{self.host}:{self.port}/")
+
+
 class Redis(Server):
     """It saves nothing, so it restarts empty."""
 
@@ -141,7 +174,3 @@ class Redis(Server):
 
     def url(self):
         return f"redis://:{self.password}@{self.host}:{self.port}/0"
-
-    def answers(self):
-        with socket.socket() as probe:
-            return probe.connect_ex((self.host, self.port)) == 0

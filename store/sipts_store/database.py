@@ -24,7 +24,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from sipts.errors import SiptsError
 from sipts_store.errors import Outage
-from sipts_store.location import describe, redact
+from sipts_store.location import describe, redact, servers
 
 PASSING = {
     sqlite3.SQLITE_BUSY,
@@ -37,14 +37,20 @@ OLDEST_SQLITE = 3, 35
 """The first with RETURNING."""
 READ_ONLY, PAST_A_LIMIT = "25006", "54"
 """PostgreSQL's codes. A standby gives the first until it is promoted; the second is a class that no wait cures."""
-SESSION = {
-    # A process that freezes in mid-transaction would otherwise keep its job's row locked against a takeover.
-    "idle_in_transaction_session_timeout": "10s",
-    # Whatever the server's defaults: a search is replayed from its stored fitness, which needs every digit,
-    "extra_float_digits": "3",
-    # and a transaction that has waited for a lock must see what its last holder wrote.
-    "default_transaction_isolation": "read committed",
+LIBPQ_DEFAULTS: dict[str, Any] = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,  # Keepalives don't notice a link that is cut while data is in flight.
 }
+READING, WRITING = (
+    # For each transaction, since a pooler such as PgBouncer lends a session to one client after another.
+    # A search is replayed from its stored fitness, which needs every digit, whatever the server's default.
+    f"SET LOCAL extra_float_digits = 3; SET LOCAL idle_in_transaction_session_timeout = '{idle}'"
+    # A writer that freezes would keep its job's row locked against a takeover. A reader may be on a slow link.
+    for idle in ("5min", "10s")
+)
 
 
 class Database:
@@ -59,22 +65,19 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        try:
-            with self.engine.connect() as connection:
-                yield connection
-        except exc.TimeoutError:
-            raise Outage(f"The database at {self.location} is unavailable: every connection is busy") from None
-        except exc.DBAPIError as error:
-            raise self._translated(error) from None  # The original might quote the password.
+        """On SQLite no one can commit while a query has rows left to fetch, so fetch them at once."""
+        with self._connected() as connection:
+            if not self.is_sqlite:
+                connection.exec_driver_sql(READING)
+            yield connection
 
     @contextmanager
     def write(self, lock: str | None = None) -> Iterator[Connection]:
         """A transaction. Those with the same `lock` run one at a time, as all do on SQLite."""
-        with self.read() as connection, connection.begin():
-            if self.is_sqlite:
-                # A transaction that begins as a reader fails at once, without waiting, when it comes to write.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            elif lock:
+        with self._connected() as connection, connection.begin():
+            # On SQLite, a transaction that begins as a reader fails at once, without waiting, when it comes to write.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else WRITING)
+            if lock and not self.is_sqlite:
                 connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(f"sipts {lock}".encode()))))
             yield connection
 
@@ -88,6 +91,16 @@ class Database:
             with self.read() as connection:
                 for setting in settings:
                     connection.exec_driver_sql(f"PRAGMA {setting}").close()
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except exc.TimeoutError:
+            raise Outage(f"The database at {self.location} is unavailable: every connection is busy") from None
+        except exc.DBAPIError as error:
+            raise self._translated(error) from None  # The original might quote the password.
 
     def _translated(self, error: exc.DBAPIError) -> SiptsError:
         cause = redact(str(error.orig), self._url).strip().partition("\n")[0]
@@ -127,18 +140,18 @@ def _sqlite_engine(url: URL) -> Engine:
 
 
 def _postgresql_engine(url: URL) -> Engine:
-    patience = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "keepalives_count": 3}
-    patience["tcp_user_timeout"] = 30_000  # Keepalives don't notice a link that is cut while data is in flight.
-    arguments = {name: value for name, value in patience.items() if name not in url.query}
-    # Otherwise text comes as bytes from a server that was set up with no locale.
+    defaults = {name: value for name, value in LIBPQ_DEFAULTS.items() if name not in url.query}
+    if len(servers(url)) > 1:  # Otherwise a standby that is listed first would be taken, and waited on for ever.
+        defaults["target_session_attrs"] = url.query.get("target_session_attrs", "read-write")
     engine = create_engine(
-        url, connect_args=arguments, client_encoding="utf8", pool_pre_ping=True, hide_parameters=True
+        url,
+        # A prepared statement belongs to a session, which behind a pooler is another one for each transaction.
+        connect_args=defaults | {"prepare_threshold": None},
+        client_encoding="utf8",  # Otherwise text comes as bytes from a server that was set up with no locale.
+        isolation_level="READ COMMITTED",  # One that has waited for a lock must see what its last holder wrote.
+        pool_pre_ping=True,
+        hide_parameters=True,
     )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute("; ".join(f"SET {name} = '{value}'" for name, value in SESSION.items()))
-        connection.commit()
 
     @event.listens_for(engine, "before_cursor_execute", named=True)
     def choose_format(cursor: Any, context: Any, **_: object) -> None:

@@ -1,7 +1,10 @@
 """Where the database is, and how to speak of it without its password."""
 
+import itertools
 import os
+import re
 from pathlib import Path
+from urllib.parse import unquote
 
 import platformdirs
 from sqlalchemy import URL, make_url
@@ -10,6 +13,7 @@ from sqlalchemy.exc import ArgumentError
 from sipts.errors import SiptsError
 
 DRIVERS = {"sqlite": "sqlite", "postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg"}
+AROUND_HOSTS = re.compile(r"(postgres[\w+]*://(?:[^:/]*(?::[^@]*)?@)?)([^/?]*)(.*)", re.DOTALL)
 
 
 def home() -> Path:
@@ -34,7 +38,19 @@ def locate(text: str | None = None) -> URL:
 def describe(url: URL) -> str:
     if url.drivername == "sqlite":
         return str(url.database)
-    return URL.create("postgresql", host=url.host, port=url.port, database=url.database).render_as_string()
+    return f"postgresql://{','.join(servers(url))}" + (f"/{url.database}" if url.database else "")
+
+
+def servers(url: URL) -> list[str]:
+    """Each PostgreSQL host that the URL names, with its port if it has one."""
+    hosts, ports = (
+        ",".join(url.normalized_query.get(key, [str(given or "")])).split(",")
+        for key, given in (("host", url.host), ("port", url.port))
+    )
+    return [
+        (f"[{host}]" if host.count(":") > 1 else host) + (f":{port}" if port else "")
+        for host, port in zip(hosts, itertools.cycle(ports))
+    ]
 
 
 def redact(text: str, url: URL) -> str:
@@ -45,7 +61,7 @@ def redact(text: str, url: URL) -> str:
 
 def _parse(text: str) -> URL:
     try:
-        url = make_url(text)
+        url = _with_hosts_as_options(text)
     except (ArgumentError, ValueError):
         raise SiptsError("SIPTS_DATABASE_URL is not a URL such as postgresql://user:password@host/name") from None
     if (backend := url.get_backend_name()) not in DRIVERS:
@@ -56,6 +72,17 @@ def _parse(text: str) -> URL:
     elif url.password is not None and text.split(":", 2)[2].count("@") > 1:  # Its rest would pass for the host.
         raise SiptsError("SIPTS_DATABASE_URL has more than one @; write the one in the password as %40")
     return url.set(drivername=DRIVERS[backend])
+
+
+def _with_hosts_as_options(text: str) -> URL:
+    """libpq takes a list of hosts, or an encoded socket folder, where SQLAlchemy reads only one plain host."""
+    if not (parts := AROUND_HOSTS.fullmatch(text)) or not set(parts[2]) & set(",%"):
+        return make_url(text)
+    each = [make_url(f"postgresql://{server}") for server in parts[2].split(",")]
+    options = {"host": ",".join(unquote(one.host or "") for one in each)}
+    if any(one.port for one in each):
+        options["port"] = ",".join(str(one.port or "") for one in each)
+    return make_url(parts[1] + parts[3]).update_query_dict(options)
 
 
 def _create_privately(file: str) -> None:

@@ -4,14 +4,21 @@ import secrets
 import sqlite3
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote
 
 import psycopg
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import text
 
 from sipts import SiptsError
+from sipts_orchestrator.running import run_to_end
+from sipts_orchestrator.submit import submit_images
 from sipts_store import Outage, open_store
 from sipts_store.events import Flagged
+from sipts_store.location import describe, locate
+from sipts_workers.runners import open_runners
+from tests.servers import PgBouncer, Postgres, free_port
 
 
 def test_a_database_behind_a_link_is_private(tmp_path):
@@ -46,6 +53,54 @@ def test_the_servers_defaults_change_nothing(postgres):
         assert [(event.source, event.score) for event in second.events.page()] == [("数字.png", 0.1 + 0.2)]
 
 
+@pytest.fixture(scope="module")
+def pgbouncer(postgres):
+    with PgBouncer(postgres) as server:
+        yield server
+
+
+def test_jobs_run_behind_pgbouncer(postgres, pgbouncer, sets, tiny, found):
+    url, attacks = pgbouncer.before(postgres.new_database()), {"signs": sets["signs"], "dots": sets["dots"]}
+    for _ in range(2):
+        with open_store(url) as store, open_runners(store) as runners:
+            assert run_to_end(store, runners, *submit_images(store, sets["clean"], attacks, tiny)).best == found.best
+
+
+def test_settings_hold_behind_pgbouncer_and_reach_none_of_its_other_clients(postgres, pgbouncer):
+    names = "extra_float_digits", "transaction_isolation", "idle_in_transaction_session_timeout"
+    query, url = "SELECT " + ", ".join(f"current_setting('{name}')" for name in names), postgres.new_database("pooled")
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("ALTER DATABASE pooled SET extra_float_digits = 0")
+        connection.execute("ALTER DATABASE pooled SET default_transaction_isolation = 'repeatable read'")
+    with open_store(pgbouncer.before(url)) as store, psycopg.connect(pgbouncer.before(url)) as other:
+        for _ in range(3):  # While the other client holds one session, ours must take the other.
+            assert other.execute(query).fetchone() == ("0", "repeatable read", "0")
+            for transaction, idle in (store.db.read, "5min"), (store.db.write, "10s"):
+                with transaction() as connection:
+                    assert tuple(connection.execute(text(query)).one()) == ("3", "read committed", idle)
+            other.rollback()
+
+
+def test_of_several_hosts_the_one_that_takes_writes_is_used(postgres):
+    with Postgres() as standby:
+        standby.new_database("several")
+        with psycopg.connect(standby.url(), autocommit=True) as connection:
+            connection.execute("ALTER DATABASE several SET default_transaction_read_only = on")
+        hosts = ",".join(f"127.0.0.1:{port}" for port in (free_port(), standby.port, postgres.port))
+        with open_store(postgres.new_database("several").replace(f"127.0.0.1:{postgres.port}", hosts)) as store:
+            assert (store.location, store.jobs.counts()) == (f"postgresql://{hosts}/several", {})
+
+
+@pytest.mark.parametrize("hosts", ["a", "[::1]:5", "a,b", "a:1,b", "a,[::1]:2,c:3", "%2Frun%2Fdb", "%2Frun:6,b:7"])
+def test_hosts_are_read_as_libpq_reads_them(hosts):
+    text = f"postgresql://user:pass,%2Fword@{hosts}/name?sslmode=require"
+    url = locate(text)
+    _, ours = url.get_dialect()().create_connect_args(url)
+    given = {name: str(value) for name, value in ours.items() if str(value).strip(",")}
+    assert given == {name: value for name, value in conninfo_to_dict(text).items() if value.strip(",")}
+    assert describe(url) == f"postgresql://{unquote(hosts)}/name"
+
+
 def test_a_standby_is_worth_waiting_for_and_a_limit_is_not(postgres):
     with open_store(postgres.new_database()) as store:
         with pytest.raises(Outage, match="read-only"), store.db.write() as connection:
@@ -66,6 +121,9 @@ def test_the_home_is_private(home):
         ("postgresql://sipts@127.0.0.1:{1}/postgres?password={0}", Outage),
         ("postgresql://sipts:a@{}@127.0.0.1:{}/postgres", SiptsError),
         ("postgresql://sipts:a@{}?x@127.0.0.1:{}/postgres", SiptsError),
+        ("postgresql://sipts:{0}@127.0.0.1:{1},127.0.0.1:{1}/postgres", Outage),
+        ("postgresql://sipts:a,a:{}/postgres", SiptsError),
+        ("postgresql://sipts:a@{},b@127.0.0.1:{}/postgres", SiptsError),
         ("sipts:{}@127.0.0.1:{}", SiptsError),
     ],
 )
