@@ -113,7 +113,6 @@ def fill(store: Store, runners: Runners, jobs: int) -> None:
         image = archive.read(next(name for name in archive.namelist() if name.endswith(".png")))
     times = sorted(time.time() - rng.uniform(0, 29 * 86400) for _ in range(jobs * FLAGGED))
     store.events.add([Flagged(at, "request", 5, rng.choice(list(attacks)), "demo", 1, image) for at in times])
-    store.db.pragma("wal_checkpoint(TRUNCATE)")
 
 
 def _copy(connection: Connection, last: int, offset: int) -> None:

@@ -1,6 +1,7 @@
 """Connections and transactions, and all that differs between SQLite and PostgreSQL."""
 
 import sqlite3
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,11 +9,14 @@ from typing import Any
 
 from sqlalchemy import (
     URL,
+    BigInteger,
+    ColumnElement,
     Connection,
     Double,
     Engine,
     Insert,
     Table,
+    cast,
     create_engine,
     event,
     exc,
@@ -23,18 +27,27 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 
 from sipts.errors import SiptsError
-from sipts_store.errors import Outage
+from sipts_store.disk_reserve import DiskReserve
+from sipts_store.errors import DiskFull, Outage
 from sipts_store.location import describe, redact, servers
 
-PASSING = {
-    sqlite3.SQLITE_BUSY,
-    sqlite3.SQLITE_LOCKED,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_PROTOCOL,
+SQLITE_ERRORS = {
+    sqlite3.SQLITE_BUSY: Outage,
+    sqlite3.SQLITE_LOCKED: Outage,
+    sqlite3.SQLITE_PROTOCOL: Outage,
+    sqlite3.SQLITE_FULL: DiskFull,
+    sqlite3.SQLITE_IOERR: DiskFull,
 }
+SQLITE_SETTINGS = (
+    "foreign_keys = ON",
+    "synchronous = FULL",
+    "secure_delete = FAST",  # Debian's default overwrites all that is deleted, and copies it to the journal first.
+    "cache_spill = 500",  # Readers are shut out once a transaction writes pages, so it holds so many until it commits.
+)
 OLDEST_SQLITE = 3, 35
 """The first with RETURNING."""
+LONGEST_POLL = 0.1
+"""The seconds between SQLite's attempts to take a lock grow to this."""
 READ_ONLY, PAST_A_LIMIT = "25006", "54"
 """PostgreSQL's codes. A standby gives the first until it is promoted; the second is a class that no wait cures."""
 LIBPQ_DEFAULTS: dict[str, Any] = {
@@ -59,6 +72,7 @@ class Database:
         self.location = describe(url)
         self.is_sqlite = url.drivername == "sqlite"
         self.engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
+        self.reserve = DiskReserve(str(url.database)) if self.is_sqlite else None
         clock = "(julianday('now') - 2440587.5) * 86400" if self.is_sqlite else "date_part('epoch', clock_timestamp())"
         self.now = literal_column(f"({clock})", Double)
         """Seconds since 1970 on the database's clock, the only one that all machines share."""
@@ -85,12 +99,22 @@ class Database:
         """An insert that skips the rows that are already there."""
         return (sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)).on_conflict_do_nothing()
 
-    def pragma(self, *settings: str) -> None:
-        """Run SQLite's pragmas outside any transaction. PostgreSQL needs none."""
+    def whole_part(self, positive: ColumnElement[Any]) -> ColumnElement[int]:
+        # SQLite's cast truncates and it may have no floor; PostgreSQL's cast rounds.
+        return cast(positive if self.is_sqlite else func.floor(positive), BigInteger)
+
+    def outside_transaction(self, *statements: str) -> None:
+        """Run statements that no transaction may hold, on one connection."""
+        with self._connected() as connection:
+            if not self.is_sqlite:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+            for statement in statements:
+                connection.exec_driver_sql(statement).close()
+
+    def let_others_in(self, busy_seconds: float) -> None:
+        """Call this between the steps of long work. Those who wait for SQLite only poll, and would never get a turn."""
         if self.is_sqlite:
-            with self.read() as connection:
-                for setting in settings:
-                    connection.exec_driver_sql(f"PRAGMA {setting}").close()
+            time.sleep(min(busy_seconds / 2, LONGEST_POLL))
 
     @contextmanager
     def _connected(self) -> Iterator[Connection]:
@@ -105,13 +129,13 @@ class Database:
     def _translated(self, error: exc.DBAPIError) -> SiptsError:
         cause = redact(str(error.orig), self._url).strip().partition("\n")[0]
         if self.is_sqlite:
-            passing = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in PASSING
+            outage = SQLITE_ERRORS.get(getattr(error.orig, "sqlite_errorcode", 0) & 0xFF)
         else:
             code = getattr(error.orig, "sqlstate", None) or ""
             operational = isinstance(error, exc.OperationalError | exc.InterfaceError) and code[:2] != PAST_A_LIMIT
-            passing = operational or error.connection_invalidated or code == READ_ONLY
-        if passing:
-            return Outage(f"The database at {self.location} is unavailable: {cause}")
+            outage = Outage if operational or error.connection_invalidated or code == READ_ONLY else None
+        if outage:
+            return outage(f"The database at {self.location} is unavailable: {cause}")
         return SiptsError(f"The database at {self.location} failed: {cause}")
 
 
@@ -132,8 +156,7 @@ def _sqlite_engine(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        # Under WAL, NORMAL spares a sync for each commit. A power cut may lose the last ones but corrupts nothing.
-        for setting in ("foreign_keys = ON", "synchronous = NORMAL", f"journal_size_limit = {32 << 20}"):
+        for setting in SQLITE_SETTINGS:
             connection.execute(f"PRAGMA {setting}")
 
     return engine

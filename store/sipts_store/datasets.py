@@ -7,9 +7,11 @@ from sqlalchemy import Connection, delete, insert, select, union
 
 from sipts.errors import SiptsError
 from sipts.images.dataset import Dataset
-from sipts_store.blobs import LOCK, Draft, release
+from sipts_store.blobs import Draft
 from sipts_store.database import Database, storable
+from sipts_store.deleting import in_one_step
 from sipts_store.errors import NotFound
+from sipts_store.garbage import BLOBS_LOCK, collect_garbage, release
 from sipts_store.tables import datasets, job_attacks, jobs, owners
 
 
@@ -34,7 +36,7 @@ class Datasets:
 
     def add(self, name: str, dataset: Dataset, draft: Draft) -> tuple[StoredDataset, bool]:
         """The stored dataset, and whether it is new. A name that is taken gets a number."""
-        with self._db.write(LOCK) as connection:
+        with self._db.write(BLOBS_LOCK) as connection:
             known = _same_content(connection, dataset)
             if known is None:
                 draft.keep(connection)
@@ -85,15 +87,18 @@ class Datasets:
             return _users(connection, id)
 
     def delete(self, id: int) -> None:
-        with self._db.write(LOCK) as connection:
+        def mark(connection: Connection) -> None:
             if users := _users(connection, id):
                 some = ", ".join(map(str, users[:5])) + (f" and {len(users) - 5} more" if len(users) > 5 else "")
                 raise SiptsError(f"Dataset {id} is in use; first delete its jobs ({some}).")
             owner = connection.scalar(delete(datasets).where(datasets.c.id == id).returning(datasets.c.owner_id))
             if owner is None:
                 raise _no_dataset(id)
-            release(connection, (owners.c.id == owner) | (owners.c.expires < self._db.now))
-        self._db.pragma("wal_checkpoint(TRUNCATE)")
+            release(connection, owners.c.id == owner)
+
+        collect_garbage(self._db)  # A job that is half deleted still uses its datasets.
+        in_one_step(self._db, BLOBS_LOCK, mark)
+        collect_garbage(self._db)
 
 
 def _same_content(connection: Connection, dataset: Dataset) -> int | None:

@@ -12,6 +12,10 @@ class Outage(SiptsError):
         log.warning("%s. Waiting for it.", str(self).rstrip("."))
 
 
+class DiskFull(Outage):
+    """The database's disk has no room, or refused a write as it does when a quota is used up."""
+
+
 class NotFound(SiptsError):
     """No such dataset, job, model or blob."""
 

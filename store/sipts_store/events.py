@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-from sqlalchemy import BigInteger, ColumnElement, cast, delete, func, insert, select
+from sqlalchemy import ColumnElement, func, insert, select
 
 from sipts_store.database import Database, storable
 from sipts_store.errors import NotFound
+from sipts_store.retention import LOCK, Retention, drop_excess
 from sipts_store.tables import events
 
 MAX_SOURCE = 1000
@@ -24,6 +25,7 @@ class Flagged:
     """A published name, or the name of a SIPTS file, which has no version."""
     version: int | None
     image: bytes
+    """An image file, or nothing if there was no room for it."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,7 @@ class Event:
     model: str
     version: int | None
     size: int
-
-
-@dataclass(frozen=True)
-class Retention:
-    count: int = 10_000
-    bytes: int = 1 << 30
-    seconds: float = 30 * 86400
+    """That of its image, or 0 if that is no longer kept."""
 
 
 @dataclass(frozen=True)
@@ -60,30 +56,20 @@ class Events:
         self._db = db
 
     def add(self, flagged: Sequence[Flagged], retention: Retention | None = None) -> None:
-        """Store these and drop the oldest beyond the bound, in one transaction. With none to add, it only drops."""
-        keep, c = retention or Retention(), events.c
+        """Store these, and drop what is beyond the bounds. With none to add, it only drops."""
+        keep = retention or Retention()
         rows = [
             vars(one)
             | {"source": storable(one.source[:MAX_SOURCE]), "model": storable(one.model), "size": len(one.image)}
             | {"attack": one.attack and storable(one.attack)}
             for one in flagged
         ]
-        newest_first = c.id.desc()
-        running = select(
-            c.id,
-            func.row_number().over(order_by=newest_first).label("rank"),
-            func.sum(c.size).over(order_by=newest_first).label("bytes"),
-        ).subquery()
-        beyond = select(func.max(running.c.id)).where((running.c.rank > keep.count) | (running.c.bytes > keep.bytes))
-        with self._db.write(lock="events") as connection:
+        try:
             if rows:
-                connection.execute(insert(events), rows)
-            connection.execute(
-                delete(events).where(c.time < connection.execute(select(self._db.now)).scalar_one() - keep.seconds)
-            )
-            count, size = connection.execute(select(func.count(), func.coalesce(func.sum(c.size), 0))).one()
-            if count > keep.count or size > keep.bytes:
-                connection.execute(delete(events).where(c.id <= beyond.scalar_subquery()))
+                with self._db.write(LOCK) as connection:
+                    connection.execute(insert(events), rows)
+        finally:  # On a full disk, this is what makes room.
+            drop_excess(self._db, keep)
 
     def attacks(self) -> list[str]:
         c = events.c
@@ -92,9 +78,7 @@ class Events:
 
     def buckets(self, since: float, seconds: int, attack: str | None = None) -> list[Bucket]:
         """How many inputs were taken for each attack in each span of so many seconds."""
-        spans = events.c.time / seconds
-        # SQLite's cast truncates and it may have no floor; PostgreSQL's cast rounds.
-        span = cast(spans if self._db.is_sqlite else func.floor(spans), BigInteger).label("span")
+        span = self._db.whole_part(events.c.time / seconds).label("span")
         # With the index on time ruled out, the one on attack and time serves alone, and no row is read.
         rows = select(span, events.c.attack).where(_matching(since, attack, events.c.time + 0)).subquery()
         counts = select(rows, func.count()).group_by(*rows.c).order_by(*rows.c)
@@ -116,8 +100,8 @@ class Events:
 
     def image(self, id: int) -> bytes:
         with self._db.read() as connection:
-            if (image := connection.scalar(select(events.c.image).where(events.c.id == id))) is None:
-                raise NotFound(f"Flagged input {id} is no longer kept.")
+            if not (image := connection.scalar(select(events.c.image).where(events.c.id == id))):
+                raise NotFound(f"The image of flagged input {id} is no longer kept.")
         return image
 
 

@@ -1,10 +1,10 @@
 """Browsing what all jobs have found. A page of rows costs the same however many there are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Select, case, func, select
+from sqlalchemy import ColumnElement, Connection, Select, case, desc, func, select, tuple_
 
 from sipts_store.database import Database, storable
 from sipts_store.tables import evaluations, generations, job_attacks, job_filters, jobs, populations
@@ -12,6 +12,7 @@ from sipts_store.tables import evaluations, generations, job_attacks, job_filter
 Order = Literal["validation", "newest finalists", "newest"]
 """Only finalists have a validation F1, so the first two list nothing else."""
 
+PART_ROWS = 5000
 FEW_TO_SORT = 60
 """Up to so many pairs of a job and an attack, sorting their finalists beats looking for them among all the ranked."""
 
@@ -55,13 +56,15 @@ class History:
         self._db = db
 
     def evaluations(self, query: Query, limit: int, offset: int = 0) -> Iterator[Evaluation]:
-        """Streamed, so that an export can ask for all."""
-        with self._db.read() as connection:
-            matching = select(evaluations).where(*_conditions(query), *_within_scope(connection, query))
-            c = matching.order_by(*_order(evaluations.c, query.order)).limit(limit).offset(offset).subquery().c
-            rows = select(c.job_id, c.sequence, c.attack, c.fitness, c.validation_f1, c.test_f1, *_repeats(c))
-            for row in connection.execute(rows.order_by(*_order(c, query.order)).execution_options(yield_per=2000)):
-                yield Evaluation(*row)
+        """Fetched a part at a time, so that an export can ask for all and still keep no writer waiting."""
+        after: list[ColumnElement[bool]] = []
+        for start in range(0, limit, PART_ROWS):
+            part = self._part(query, after, min(limit - start, PART_ROWS), 0 if after else offset)
+            yield from (Evaluation(*row) for row in part)
+            if len(part) < PART_ROWS:
+                return
+            keys = _keys(evaluations.c, query.order)
+            after = [tuple_(*keys) < tuple_(*(part[-1]._mapping[key.name] for key in keys))]
 
     def attacks(self) -> list[str]:
         with self._db.read() as connection:
@@ -84,15 +87,28 @@ class History:
         with self._db.read() as connection:
             return connection.scalar(select(func.avg(last.subquery().c.seconds)))
 
+    def _part(self, query: Query, after: list[ColumnElement[bool]], limit: int, offset: int) -> Sequence[Any]:
+        with self._db.read() as connection:
+            matching = select(evaluations).where(*after, *_conditions(query), *_within_scope(connection, query))
+            c = (
+                matching.order_by(*map(desc, _keys(evaluations.c, query.order)))
+                .limit(limit)
+                .offset(offset)
+                .subquery()
+                .c
+            )
+            rows = select(c.job_id, c.sequence, c.attack, c.fitness, c.validation_f1, c.test_f1, *_repeats(c))
+            return connection.execute(rows.order_by(*map(desc, _keys(c, query.order)))).all()
 
-def _order(c: Any, order: Order) -> list[ColumnElement[Any]]:
-    """Each follows an index."""
+
+def _keys(c: Any, order: Order) -> tuple[Any, ...]:
+    """What to sort by, from the highest down. Each order follows an index, and has no ties."""
     keys = {
         "validation": (c.validation_f1, c.job_id, c.sequence, c.attack),
         "newest finalists": (c.job_id, c.validation_f1, c.sequence, c.attack),
         "newest": (c.job_id, c.attack, c.fitness, c.sequence),
     }
-    return [key.desc() for key in keys[order]]
+    return keys[order]
 
 
 def _conditions(query: Query) -> Iterator[ColumnElement[bool]]:

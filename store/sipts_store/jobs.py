@@ -4,16 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, delete, exists, func, insert, select, true, update
+from sqlalchemy import ColumnElement, Connection, func, insert, select, true, update
 
 from sipts.engine.plan import Plan
 from sipts.errors import SiptsError
 from sipts.settings import Settings
-from sipts_store.blobs import LOCK, Draft, release
+from sipts_store.blobs import Draft
 from sipts_store.database import Database
+from sipts_store.deleting import in_one_step
 from sipts_store.errors import NotFound
+from sipts_store.garbage import BLOBS_LOCK, collect_garbage
 from sipts_store.leases import LEASE_SECONDS
-from sipts_store.tables import datasets, job_attacks, jobs, owners, plans
+from sipts_store.tables import datasets, job_attacks, jobs, plans
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 ACTIVE: tuple[State, ...] = ("queued", "running")
@@ -24,7 +26,7 @@ class Job:
     id: int
     batch: int
     """The first of the repeats that were submitted together."""
-    state: State
+    state: State | Literal["deleting"]
     abandoned: bool
     """Whether it is running in name only, as its orchestrator has died or stalled."""
     stage: str | None
@@ -69,7 +71,7 @@ class Jobs:
         reserved: bool = False,
     ) -> list[int]:
         """Queue a job for each of `repeats`. A reserved job is left for a moment to the caller, who means to run it."""
-        with self._db.write(LOCK) as connection:
+        with self._db.write(BLOBS_LOCK) as connection:
             wanted = {clean, *attacks.values()}
             if gone := wanted - set(connection.scalars(select(datasets.c.id).where(datasets.c.id.in_(wanted)))):
                 raise NotFound(f"Dataset {min(gone)} has been deleted.")
@@ -130,11 +132,14 @@ class Jobs:
         """With all that it found. Published models stay."""
         self.get(id)
         idle = (jobs.c.state != "running") | (jobs.c.lease_until < self._db.now)
-        with self._db.write(LOCK) as connection:
-            plan = connection.scalar(delete(jobs).where(jobs.c.id == id, idle).returning(jobs.c.plan_id))
-            if plan is None:
+
+        def mark(connection: Connection) -> None:
+            marking = update(jobs).where(jobs.c.id == id, idle).values(state="deleting", note=None, mean_f1=None)
+            if not connection.execute(marking).rowcount:
                 raise SiptsError(f"Job {id} is running; cancel it first.")
-            release(connection, (owners.c.id == plan) & ~exists().where(jobs.c.plan_id == plan))
+
+        in_one_step(self._db, BLOBS_LOCK, mark)
+        collect_garbage(self._db)
 
     def _move(self, id: int, sources: Sequence[State], state: State, **values: Any) -> None:
         self.get(id)

@@ -1,13 +1,15 @@
 """Checking and upgrading the schema. Alembic is slow to import, so only a database that must change loads it."""
 
-import time
+from contextlib import suppress
 
 from sqlalchemy import Connection, inspect, text
 
 from sipts.errors import SiptsError
 from sipts_migrations import REVISIONS, VERSION_TABLE, migrate
 from sipts_store.database import Database
-from sipts_store.errors import Outage
+
+INCREMENTAL = 2
+"""How SQLite reports that kind of auto_vacuum."""
 
 
 def prepare(db: Database) -> None:
@@ -18,14 +20,15 @@ def prepare(db: Database) -> None:
         upgrade(db)
     elif revision != REVISIONS[-1]:
         raise SiptsError(f"The database at {db.location} is from an older sipts; run `sipts db upgrade`.")
+    else:
+        _choose_file_format(db)
 
 
 def upgrade(db: Database) -> str | None:
     """Bring the schema up to date in one transaction, and return the revision that it had."""
     with db.read() as connection:
-        empty = _revision(db, connection) is None
-    if empty:
-        _choose_file_format(db)
+        _revision(db, connection)  # A newer database is refused before anything changes.
+    _choose_file_format(db)
     with db.write(lock="schema") as connection:
         revision = _revision(db, connection)  # Another process may have won the race.
         if revision != REVISIONS[-1]:
@@ -43,14 +46,19 @@ def _revision(db: Database, connection: Connection) -> str | None:
 
 
 def _choose_file_format(db: Database) -> None:
-    """Settings that stay with the file, and must come before anything is written to it.
+    """Settings that stay with SQLite's file. The size of its pages can be set only before anything is written."""
+    if not db.reserve:
+        return
+    # An older file that is in use, read-only or on a full disk works as it is, and is changed on a later opening.
+    with suppress(SiptsError):
+        # WAL shares memory among processes, so it corrupts a file that two machines open, as in a home on NFS.
+        db.outside_transaction("PRAGMA journal_mode = DELETE")
+        if _vacuuming(db) != INCREMENTAL:
+            # Large pages make images cheaper to store, and vacuuming lets the file shrink a step at a time.
+            db.outside_transaction("PRAGMA page_size = 32768", "PRAGMA auto_vacuum = INCREMENTAL")
+    db.reserve.keep()
 
-    Large pages make images cheaper to store, and vacuuming lets the file shrink.
-    """
-    for attempts_left in reversed(range(100)):
-        try:
-            return db.pragma("page_size = 32768", "auto_vacuum = FULL", "journal_mode = WAL")
-        except Outage:  # SQLite does not wait for a lock where waiting could deadlock, as when two switch at once.
-            if not attempts_left:
-                raise
-            time.sleep(0.05)
+
+def _vacuuming(db: Database) -> int:
+    with db.read() as connection:
+        return connection.exec_driver_sql("PRAGMA auto_vacuum").scalar_one()

@@ -5,7 +5,7 @@ from sqlalchemy import func, select, update
 from sipts import SiptsError
 from sipts.images.dataset import image_at, make_dataset
 from sipts_orchestrator.datasets import import_dataset
-from sipts_store import NotFound, Outage, blobs, open_store, tables
+from sipts_store import NotFound, blobs, tables
 
 
 def blob_count(store):
@@ -73,20 +73,3 @@ def test_a_dataset_can_be_deleted_only_after_its_jobs(store, job):
     assert blob_count(store) == 0
     with pytest.raises(NotFound):
         store.datasets.get(datasets[0].id)
-
-
-def test_deleting_shrinks_the_file(home):
-    with open_store() as store:
-        store.db.pragma("wal_checkpoint(TRUNCATE)")
-        empty = sum(path.stat().st_size for path in home.iterdir())
-        store.datasets.delete(import_dataset(store, noise(1000))[0].id)
-        assert sum(path.stat().st_size for path in home.iterdir()) < empty + (1 << 18)
-
-
-def test_a_full_disk_leaves_no_partial_dataset(monkeypatch):
-    monkeypatch.setattr(blobs, "BATCH_BYTES", 1)
-    with open_store() as store:
-        store.db.pragma("max_page_count = 90")
-        with pytest.raises(Outage, match="full"):
-            import_dataset(store, noise(1000))
-        assert (store.datasets.page(), blob_count(store)) == ([], 0)

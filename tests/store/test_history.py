@@ -47,6 +47,9 @@ def test_queries_agree_with_filtering_by_hand(store, results, monkeypatch):
         }
         assert rows == sorted(rows, key=ranks[order], reverse=True)
         assert list(store.history.evaluations(query, 5, 3)) == rows[3:8]
+        with monkeypatch.context() as patch:
+            patch.setattr(history, "PART_ROWS", 9)
+            assert list(store.history.evaluations(query, 22, 1)) == rows[1:23]
 
     for row in everything:
         repeats = [results[job] for job in jobs if jobs[job].batch == jobs[row.job].batch]

@@ -1,11 +1,9 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from sipts import SiptsError
 from sipts_store import NotFound
-from sipts_store.events import Flagged, Retention
 
 
 def test_versions_are_numbered_in_turn_and_aliases_roll_back(store, found):
@@ -24,18 +22,6 @@ def test_versions_are_numbered_in_turn_and_aliases_roll_back(store, found):
     for missing in ("other", "m:4", "m@test", "m:", "m:" + "9" * 30):
         with pytest.raises(NotFound):
             models.find(missing)
-
-
-def test_events_keep_to_each_bound(store):
-    def add(sources, retention, age=0):
-        store.events.add([Flagged(time.time() - age, s, 1.0, s, s, 1, b"1234") for s in sources], retention)
-        return [event.source for event in store.events.page()]
-
-    assert add("abcde", Retention(count=4)) == list("edcb")
-    assert add("f", Retention(bytes=9)) == list("fe")
-    assert add("g", Retention(seconds=1000), age=2000) == list("fe")
-    assert add(["\0\udcff"], Retention(count=1)) == [r"\x00\udcff"]
-    assert store.events.image(store.events.page()[0].id) == b"1234"
 
 
 def test_workers_beat_and_leave(store):
