@@ -14,14 +14,14 @@ from starlette.exceptions import HTTPException
 
 from sipts.detector.model import Verdict
 from sipts_service import openapi
-from sipts_service.following import Follower, Served
+from sipts_service.following import Follower
 from sipts_service.judging import Judging
 from sipts_service.metrics import Metrics
 from sipts_service.middleware import OPEN_PATH, Gate, Timer
 from sipts_service.monitor import Monitor
 from sipts_service.replies import refusal, reply
 from sipts_service.site import Site
-from sipts_service.uploads import Turns, Upload, read_batch, read_image, source_of
+from sipts_service.uploads import Turns, read_batch, read_image, source_of
 
 
 class _DirectRoute(APIRoute):
@@ -32,7 +32,7 @@ class _DirectRoute(APIRoute):
 
 
 def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, site: Site) -> FastAPI:
-    turns, judging = Turns(), Judging()
+    turns, judging = Turns(), Judging(monitor.record)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -52,20 +52,19 @@ def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, site: Site)
     app.add_middleware(Gate, site)
     app.add_middleware(Timer, metrics)
 
-    def record(served: Served, uploads: Sequence[Upload], verdicts: Sequence[Verdict]) -> None:
-        for upload, verdict in zip(uploads, verdicts, strict=True):
+    def count(verdicts: Sequence[Verdict]) -> None:
+        for verdict in verdicts:
             metrics.images[verdict.adversarial].inc()
             if verdict.adversarial:
                 metrics.attacks.labels(verdict.attack).inc()
-                monitor.record(served, verdict, upload.data)
 
     async def detect(request: Request) -> Response:
         """Judge the image whose bytes are the body, whatever the Content-Type."""
         async with turns.of(request):
             upload = await read_image(request)
             served = follower.served
-            verdict = await judging.one(served.model, upload)
-            record(served, [upload], [verdict])
+            verdict = await judging.one(served, upload)
+        count([verdict])
         return reply(_status([verdict]), verdict.as_json(), served.headers)
 
     async def detect_batch(request: Request) -> Response:
@@ -73,8 +72,8 @@ def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, site: Site)
         async with turns.of(request):
             uploads = await read_batch(request)
             served = follower.served
-            verdicts = await judging.many(served.model, uploads)
-            record(served, uploads, verdicts)
+            verdicts = await judging.many(served, uploads)
+        count(verdicts)
         return reply(_status(verdicts), {"verdicts": [verdict.as_json() for verdict in verdicts]}, served.headers)
 
     post = partial(app.router.add_api_route, methods=["POST"], route_class_override=_DirectRoute)

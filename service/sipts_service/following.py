@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import quote
 
+import numpy as np
+
 from sipts.detector.model import Sipts
-from sipts_service.judging import warm
+from sipts.images.batch import Batch, Pixels
 from sipts_service.metrics import Metrics
 
 POLL_SECONDS = 1.0
@@ -74,3 +76,17 @@ class Follower:
         warm(served.model)
         self.served = served
         self._metrics.model.info({"model": served.label})
+
+
+def warm(model: Sipts) -> None:
+    """Compile or load every kernel that a request could need, whichever set it draws and whatever its verdict."""
+    for pixels in _samples(model):
+        model.judge.opinions(pixels)
+        model.detect(Batch(pixels, [""] * len(pixels)))
+
+
+def _samples(model: Sipts) -> Iterator[Pixels]:
+    # NumPy lays out one image unlike several, and Numba compiles a kernel for each layout.
+    for count in 1, 2:
+        shape = count, model.short_side[0], model.long_side[0], model.channels
+        yield np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)

@@ -2,49 +2,53 @@
 
 import asyncio
 import math
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
 
 from sipts.detector.model import Sipts, Verdict
 from sipts.images.batch import BATCH_BYTES, Batch, Pixels, Unreadable
 from sipts.images.decoding import decode
 from sipts.images.limits import MAX_PIXELS
 from sipts_service import limits
+from sipts_service.following import Served
 from sipts_service.sizes import declared_size
 from sipts_service.uploads import Upload
 
 _Waiting = tuple[Upload, asyncio.Future[Verdict]]
 
+Record = Callable[[Served, Verdict, Pixels], None]
+"""Is given each flagged image's H×W×C pixels, on any thread, as soon as it is judged."""
+
 
 class Judging:
-    def __init__(self) -> None:
+    def __init__(self, record: Record) -> None:
+        self._record = record
         self._threads = ThreadPoolExecutor(limits.JUDGING_THREADS, "sipts-judge")
         self._waiting: dict[int, list[_Waiting]] = {}
 
-    async def one(self, model: Sipts, upload: Upload) -> Verdict:
+    async def one(self, served: Served, upload: Upload) -> Verdict:
         """Small images that arrive in one round of the event loop share a batch. None waits for company."""
         if not _is_small(upload.data):
-            return (await self.many(model, [upload]))[0]
+            return (await self.many(served, [upload]))[0]
         loop = asyncio.get_running_loop()
-        if id(model) not in self._waiting:
-            self._waiting[id(model)] = []
-            loop.call_soon(self._judge_waiting, model)
+        if id(served) not in self._waiting:
+            self._waiting[id(served)] = []
+            loop.call_soon(self._judge_waiting, served)
         verdict: asyncio.Future[Verdict] = loop.create_future()
-        self._waiting[id(model)].append((upload, verdict))
+        self._waiting[id(served)].append((upload, verdict))
         return await verdict
 
-    async def many(self, model: Sipts, uploads: Sequence[Upload]) -> list[Verdict]:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, judge, model, uploads)
+    async def many(self, served: Served, uploads: Sequence[Upload]) -> list[Verdict]:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, judge, served, uploads, self._record)
 
     def close(self) -> None:
         self._threads.shutdown()
 
-    def _judge_waiting(self, model: Sipts) -> None:
-        waiting = [(upload, future) for upload, future in self._waiting.pop(id(model)) if not future.cancelled()]
+    def _judge_waiting(self, served: Served) -> None:
+        waiting = [(upload, future) for upload, future in self._waiting.pop(id(served)) if not future.cancelled()]
         try:
-            verdicts = judge(model, [upload for upload, _ in waiting])
+            verdicts = judge(served, [upload for upload, _ in waiting], self._record)
         except Exception as error:
             for _, future in waiting:
                 future.set_exception(error)
@@ -53,24 +57,27 @@ class Judging:
                 future.set_result(verdict)
 
 
-def judge(model: Sipts, uploads: Sequence[Upload]) -> list[Verdict]:
-    """A verdict for each, in order. Uploads are decoded only as they are needed."""
-    images = (_refusal(model, upload) or decode(upload.data, upload.source) for upload in uploads)
-    return model.detect(images) if uploads else []
+def judge(served: Served, uploads: Sequence[Upload], record: Record) -> list[Verdict]:
+    """A verdict for each, in order. Uploads are decoded only as they are needed, and let go once they are judged."""
+    awaiting_verdict: deque[Batch | Unreadable] = deque()
+
+    def images() -> Iterator[Batch | Unreadable]:
+        for upload in uploads:
+            awaiting_verdict.append(image := _as_judged(served.model, upload))
+            yield image
+
+    verdicts = []
+    for verdict in served.model.verdicts(images()) if uploads else ():
+        image = awaiting_verdict.popleft()
+        if verdict.adversarial and isinstance(image, Batch):
+            record(served, verdict, image.pixels[0])
+        verdicts.append(verdict)
+    return verdicts
 
 
-def warm(model: Sipts) -> None:
-    """Compile or load every kernel that a request could need, whichever set it draws and whatever its verdict."""
-    for pixels in _samples(model):
-        model.judge.opinions(pixels)
-        model.detect(Batch(pixels, [""] * len(pixels)))
-
-
-def _samples(model: Sipts) -> Iterator[Pixels]:
-    # NumPy lays out one image unlike several, and Numba compiles a kernel for each layout.
-    for count in 1, 2:
-        shape = count, model.short_side[0], model.long_side[0], model.channels
-        yield np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+def _as_judged(model: Sipts, upload: Upload) -> Batch | Unreadable:
+    """The very pixels that the SIPTS is given, and that the monitor keeps."""
+    return _refusal(model, upload) or decode(upload.data, upload.source)
 
 
 def _is_small(data: bytes) -> bool:

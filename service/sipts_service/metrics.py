@@ -25,5 +25,8 @@ class Metrics:
         )
         self.events_stored = Counter("sipts_events_stored", "Flagged images recorded.", registry=registry)
         self.events_waiting = Gauge("sipts_events_waiting", "Flagged images yet to be recorded.", registry=registry)
+        self.images_not_kept = Counter(
+            "sipts_event_images_lost", "Flagged images recorded without their pixels.", registry=registry
+        )
         lost = Counter("sipts_events_lost", "Flagged images that could not be recorded.", ["cause"], registry=registry)
         self.lost_to_backlog, self.lost_to_database = lost.labels("backlog"), lost.labels("database")

@@ -5,8 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from sipts.images.decoding import decode
 from sipts_store import open_store
-from tests.service.serving import serving, until
+from tests.service.serving import expected, serving, until
 
 
 @pytest.fixture
@@ -62,7 +63,17 @@ def test_flagged_inputs_are_recorded_once_a_locked_database_is_free(store, model
     assert (first.source, first.score, first.attack) == ("<b>é\n';--", verdict["score"], "fgsm")
     assert (first.model, first.version, second.source) == ("digits", 1, "b")
     assert began < first.time <= second.time
-    assert [store.events.image(event.id) for event in (first, second)] == attacked[:2]
+    for event, sent in zip((first, second), attacked[:2], strict=True):
+        assert (decode(store.events.image(event.id), "").pixels == decode(sent, "").pixels).all()
+
+
+def test_only_the_judged_pixels_are_kept_and_they_give_the_verdict_again(store, model, model_file, attacked, tmp_path):
+    with serving(model_file, tmp_path) as service:
+        verdict = service.detect(attacked[0] + bytes(8 << 20)).json()
+    [event] = store.events.page()
+    kept = decode(store.events.image(event.id), "request")
+    assert event.size < kept.pixels.nbytes + 1024
+    assert expected(model, store.events.image(event.id)) == verdict
 
 
 def test_a_file_is_served_without_a_database_until_one_appears(model_file, attacked, tmp_path):

@@ -6,6 +6,7 @@ import threading
 import httpx
 import pytest
 
+from sipts.images.decoding import decode
 from sipts_service import judging, limits
 from sipts_service.app import make_app
 from sipts_service.following import Follower, Served
@@ -29,7 +30,7 @@ def post(model):
 
 
 def test_a_failure_in_detection_never_passes_as_clean(post, clean, monkeypatch):
-    monkeypatch.setattr(judging, "judge", lambda model, uploads: 1 / 0)
+    monkeypatch.setattr(judging, "judge", lambda *_: 1 / 0)
     answers = [(r.status_code, r.json()["adversarial"]) for r in post(clean[0], clean[1], b"not small")]
     assert answers == [(500, None)] * 3
 
@@ -37,9 +38,9 @@ def test_a_failure_in_detection_never_passes_as_clean(post, clean, monkeypatch):
 def test_small_images_share_a_batch_and_large_ones_leave_the_loop(post, clean, monkeypatch):
     calls, judge = [], judging.judge
 
-    def spy(model, uploads):
+    def spy(served, uploads, record):
         calls.append((len(uploads), threading.current_thread() is threading.main_thread()))
-        return judge(model, uploads)
+        return judge(served, uploads, record)
 
     monkeypatch.setattr(judging, "judge", spy)
     assert all(r.is_success for r in post(*clean[:5], clean[0] + bytes(limits.SMALL_BODY_BYTES)))
@@ -64,14 +65,13 @@ def test_large_bodies_take_turns_and_stalled_ones_lose_theirs(post, clean, monke
     assert max(counts) == limits.LARGE_BODIES
 
 
-@pytest.mark.parametrize(("limit", "value"), [("WAITING_EVENTS", 3), ("WAITING_EVENT_BYTES", 35)])
-def test_the_backlog_of_events_is_bounded(model, attacked, monkeypatch, limit, value):
-    monkeypatch.setattr(limits, limit, value)
+def test_the_backlog_is_bounded_and_drops_images_before_events(model, attacked, monkeypatch):
+    monkeypatch.setattr(limits, "WAITING_EVENTS", 5)
+    monkeypatch.setattr(limits, "WAITING_EVENT_BYTES", 3 * decode(attacked[0], "").pixels.nbytes)
     metrics, stored = Metrics(), []
     monitor = Monitor(stored.extend, metrics)
-    (verdict,) = judging.judge(model, [judging.Upload("", attacked[0])])
-    for _ in range(5):
-        monitor.record(Served(model, "digits"), verdict, bytes(10))
+    judging.judge(Served(model, "digits"), [judging.Upload("", attacked[0])] * 6, monitor.record)
     with monitor.running():
-        assert metrics.registry.get_sample_value("sipts_events_lost_total", {"cause": "backlog"}) == 2
-    assert len(stored) == 3
+        assert metrics.registry.get_sample_value("sipts_events_lost_total", {"cause": "backlog"}) == 1
+        assert metrics.registry.get_sample_value("sipts_event_images_lost_total") == 2
+    assert [bool(event.image) for event in stored] == [True, True, True, False, False]
