@@ -2,14 +2,17 @@
 
 import hmac
 import os
-from dataclasses import dataclass
+import secrets
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import parse_qs
 
-from starlette.requests import HTTPConnection, Request
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sipts_dashboard import guesses
+from sipts_dashboard.guesses import WrongGuesses
 from sipts_service.site import Site
 
 COOKIE = "sipts_dashboard"
@@ -21,10 +24,11 @@ POLICY = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; form-ac
 """The browser loads nothing from another server, whatever a page holds, and no other site may frame a page."""
 
 
-@dataclass(frozen=True)
 class Gate:
-    app: ASGIApp
-    site: Site
+    def __init__(self, app: ASGIApp, site: Site) -> None:
+        self.app, self.site = app, site
+        self._wrong_guesses = WrongGuesses()
+        self._cookie = self._cookie_with(secrets.token_hex(16))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_policy(message: Message) -> None:
@@ -44,7 +48,7 @@ class Gate:
         # Streamlit would admit any port of localhost, and would look up this machine's public IP to judge the rest.
         if why := self.site.refusal(connection.headers.get("host", ""), connection.headers.get("origin")):
             return PlainTextResponse(f"sipts: {why[1]}.", why[0])
-        if not self.site.token or scope["path"] == HEALTH or _same(connection.cookies.get(COOKIE, ""), self._pass):
+        if not self.site.token or scope["path"] == HEALTH or self._is_signed_in(connection):
             return None
         if scope.get("method") == "POST":
             return await self._sign_in(Request(scope, receive))
@@ -52,26 +56,46 @@ class Gate:
 
     async def _sign_in(self, request: Request) -> Response:
         body = b""
-        async for chunk in request.stream():
-            if len(body := body + chunk) > MAX_FORM_BYTES:
-                break
+        with suppress(ClientDisconnect):
+            async for chunk in request.stream():
+                if len(body := body + chunk) > MAX_FORM_BYTES:
+                    break
+        if self._wrong_guesses.too_many(_address(request)):
+            return _sign_in_page(
+                "Too many wrong tokens. Try again in a minute.", 429, {"Retry-After": str(guesses.SECONDS)}
+            )
         [given, *_] = parse_qs(body.decode(errors="replace")).get("token", [""])
         if not _same(given.strip(), self.site.token):
+            self._wrong_guesses.add(_address(request))
             return _sign_in_page("That is not the token.")
         view = request.url
         response = RedirectResponse(f"/{view.path.lstrip('/')}?{view.query}".rstrip("?"), 303)
         over_tls = request.headers.get("origin", "").startswith("https:")  # Behind a proxy, only the browser knows.
-        response.set_cookie(COOKIE, self._pass, httponly=True, secure=over_tls)
+        response.set_cookie(COOKIE, self._cookie, httponly=True, secure=over_tls)
         return response
 
-    @property
-    def _pass(self) -> str:
+    def _is_signed_in(self, connection: HTTPConnection) -> bool:
+        """This process's own cookie cannot be guessed, so it always passes. Any other could be a test of a token."""
+        if _same(cookie := connection.cookies.get(COOKIE, ""), self._cookie):
+            return True
+        if not cookie or self._wrong_guesses.too_many(_address(connection)):
+            return False
+        if _same(cookie, self._cookie_with(cookie.partition(".")[0])):  # It is from before a restart.
+            return True
+        self._wrong_guesses.add(_address(connection), cookie)
+        return False
+
+    def _cookie_with(self, salt: str) -> str:
         """Not the token itself, which also opens the service: a browser sends cookies to every port of a host."""
-        return hmac.new(os.fsencode(self.site.token), COOKIE.encode(), "sha256").hexdigest()
+        return f"{salt}.{hmac.new(os.fsencode(self.site.token), f'{COOKIE} {salt}'.encode(), 'sha256').hexdigest()}"
 
 
-def _sign_in_page(problem: str) -> Response:
-    return HTMLResponse(SIGN_IN.replace("{problem}", problem), 401)
+def _address(connection: HTTPConnection) -> str:
+    return connection.client.host if connection.client else ""
+
+
+def _sign_in_page(problem: str, status: int = 401, headers: dict[str, str] | None = None) -> Response:
+    return HTMLResponse(SIGN_IN.replace("{problem}", problem), status, headers)
 
 
 def _same(given: str, secret: str) -> bool:

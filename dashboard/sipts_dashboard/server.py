@@ -10,12 +10,14 @@ from contextlib import closing, suppress
 import streamlit as st
 import uvicorn
 from streamlit.web.bootstrap import load_config_options
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from sipts_dashboard import app, installation, theme
 from sipts_dashboard.access import Gate
 from sipts_dashboard.folders import Folders
 from sipts_orchestrator.assembly import Workshops
 from sipts_orchestrator.running import in_background
+from sipts_service.connections import ConnectionLimits
 from sipts_service.site import Site
 from sipts_store import open_store
 
@@ -48,8 +50,10 @@ def run(site: Site) -> None:
     listener, url = site.listen()
     pages = st.App(app.main, on_script_error=app.apologise)
     load_config_options(OPTIONS | theme.OPTIONS)
+    connections = ConnectionLimits()
     config = uvicorn.Config(
-        Gate(pages, site),
+        connections.app(Gate(pages, site)),
+        http=connections.protocol(HttpToolsProtocol),
         lifespan="on",
         proxy_headers=False,
         server_header=False,

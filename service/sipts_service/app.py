@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 
 from sipts.detector.model import Verdict
 from sipts_service import openapi
+from sipts_service.bodies import BodyBudget
 from sipts_service.following import Follower
 from sipts_service.judging import Judging
 from sipts_service.metrics import Metrics
@@ -21,7 +22,7 @@ from sipts_service.middleware import OPEN_PATH, Gate, Timer
 from sipts_service.monitor import Monitor
 from sipts_service.replies import refusal, reply
 from sipts_service.site import Site
-from sipts_service.uploads import Turns, read_batch, read_image, source_of
+from sipts_service.uploads import read_batch, read_image, source_of
 
 
 class _DirectRoute(APIRoute):
@@ -32,7 +33,7 @@ class _DirectRoute(APIRoute):
 
 
 def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, site: Site) -> FastAPI:
-    turns, judging = Turns(), Judging(monitor.record)
+    budget, judging = BodyBudget(), Judging(monitor.record)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -60,8 +61,8 @@ def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, site: Site)
 
     async def detect(request: Request) -> Response:
         """Judge the image whose bytes are the body, whatever the Content-Type."""
-        async with turns.of(request):
-            upload = await read_image(request)
+        with budget.body_of(request) as body:
+            upload = await read_image(body)
             served = follower.served
             verdict = await judging.one(served, upload)
         count([verdict])
@@ -69,8 +70,8 @@ def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, site: Site)
 
     async def detect_batch(request: Request) -> Response:
         """Judge each part of a form as an image, named by its file name."""
-        async with turns.of(request):
-            uploads = await read_batch(request)
+        with budget.body_of(request) as body:
+            uploads = await read_batch(body)
             served = follower.served
             verdicts = await judging.many(served, uploads)
         count(verdicts)

@@ -5,11 +5,13 @@ MAX_BATCH_IMAGES = 1000
 MAX_SOURCE_LENGTH = 500
 
 SMALL_BODY_BYTES = 64 << 10
-"""The server buffers this much for every connection anyway, so a body up to this size never waits for a turn."""
-LARGE_BODIES = 4
-"""How many longer ones are held at once. The others wait unread, in their senders' buffers."""
+"""The server buffers this much for every connection anyway, so a body up to this size never waits for room."""
+HELD_BODY_BYTES = 128 << 20
+"""While more than this has arrived, longer bodies wait in their senders' buffers, but for one for each thread."""
 UPLOAD_SECONDS = 30
-"""How long one may take to arrive once it has its turn, so that a stalled client gives the turn back."""
+"""How long a body may take to arrive, apart from any wait for room."""
+PACE_BYTES, LAG_SECONDS = 1 << 20, 2
+"""While others wait for room, a body that is this far behind so many bytes a second gives up its own."""
 
 SMALL_IMAGE_PIXELS = 64 * 64
 """An image up to this size is judged in less time than a hand-over to a thread takes."""

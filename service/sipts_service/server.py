@@ -7,10 +7,11 @@ import uvicorn
 
 from sipts_service import limits, storage
 from sipts_service.app import make_app
+from sipts_service.connections import ConnectionLimits
 from sipts_service.following import Follower
 from sipts_service.metrics import Metrics
 from sipts_service.monitor import Monitor
-from sipts_service.protocol import Http
+from sipts_service.protocol import ParserChooser, decline_offers_quietly
 from sipts_service.site import Site
 
 log = logging.getLogger(__name__)
@@ -23,10 +24,12 @@ def run(model: str, site: Site) -> None:
     metrics = Metrics()
     follower = Follower(*storage.find(model), metrics)
     app = make_app(follower, Monitor(storage.event_writer(), metrics), metrics, site)
+    connections = ConnectionLimits()
+    decline_offers_quietly()
     config = uvicorn.Config(
-        app,
+        connections.app(app),
         lifespan="on",
-        http=Http,
+        http=connections.protocol(ParserChooser),
         ws="none",
         proxy_headers=False,
         server_header=False,

@@ -1,8 +1,6 @@
 """Reading images out of requests, with every limit enforced as the bytes arrive."""
 
-import asyncio
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, closing, nullcontext
+from contextlib import closing
 from typing import NamedTuple
 
 from python_multipart.exceptions import FormParserError
@@ -11,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from sipts_service import limits
+from sipts_service.bodies import Body
 
 DEFAULT_SOURCE = "request"
 
@@ -20,29 +19,19 @@ class Upload(NamedTuple):
     data: bytes
 
 
-class Turns:
-    """Large bodies take turns. Hold one from before reading a body until its bytes are no longer needed."""
-
-    def __init__(self) -> None:
-        self._turns = asyncio.Semaphore(limits.LARGE_BODIES)
-
-    def of(self, request: Request) -> AbstractAsyncContextManager[None]:
-        return self._turns if _is_large(request) else nullcontext()
-
-
-async def read_image(request: Request) -> Upload:
+async def read_image(body: Body) -> Upload:
     chunks: list[bytes] = []
-    await _read(request, chunks.append)
-    data = b"".join(chunks)
+    await body.read(chunks.append)
+    data, request = b"".join(chunks), body.request
     if data.startswith(b"--") and "multipart/" in request.headers.get("content-type", ""):  # No image starts so.
         raise HTTPException(415, "send the image itself (curl --data-binary), or the form to /v1/detect/batch")
     return Upload(source_of(request), data)
 
 
-async def read_batch(request: Request) -> list[Upload]:
+async def read_batch(body: Body) -> list[Upload]:
     try:
-        with closing(_Form(request.headers.get("content-type", ""))) as form:
-            await _read(request, form.parser.write)
+        with closing(_Form(body.request.headers.get("content-type", ""))) as form:
+            await body.read(form.parser.write)
             if not form.complete or not form.uploads:
                 raise HTTPException(400, "the form holds no images, or is cut short")
             return form.uploads
@@ -53,34 +42,6 @@ async def read_batch(request: Request) -> list[Upload]:
 def source_of(request: Request) -> str:
     named = request.query_params.get("source") if request.scope["query_string"] else None
     return (named or DEFAULT_SOURCE)[: limits.MAX_SOURCE_LENGTH]
-
-
-async def _read(request: Request, take: Callable[[bytes], object]) -> None:
-    length, more = 0, True
-    try:
-        # A small body keeps nobody waiting, so it is spared the cost of a timer.
-        async with asyncio.timeout(limits.UPLOAD_SECONDS) if _is_large(request) else nullcontext():
-            while more:
-                message = await request.receive()
-                if message["type"] == "http.disconnect":
-                    raise HTTPException(400, "the body is cut short")
-                chunk, more = message.get("body", b""), message.get("more_body", False)
-                _check_length(length := length + len(chunk))
-                take(chunk)
-    except TimeoutError as error:
-        raise HTTPException(408, f"the body did not arrive within {limits.UPLOAD_SECONDS} s") from error
-
-
-def _is_large(request: Request) -> bool:
-    """A chunked body may be of any length. The server holds any other to the length that it declares."""
-    headers = dict(request.scope["headers"])
-    _check_length(declared := int(headers.get(b"content-length", 0)))
-    return declared > limits.SMALL_BODY_BYTES or b"transfer-encoding" in headers
-
-
-def _check_length(length: int) -> None:
-    if length > limits.MAX_BODY_BYTES:
-        raise HTTPException(413, f"the body is larger than the limit of {limits.MAX_BODY_BYTES >> 20} MiB")
 
 
 class _Form:

@@ -1,5 +1,8 @@
 import asyncio
+import re
 import socket
+import subprocess
+import sys
 
 import httpx
 import pytest
@@ -8,14 +11,20 @@ from starlette.responses import PlainTextResponse
 from sipts_cli.main import run
 from sipts_dashboard.access import HEALTH, Gate
 from sipts_service.site import Site
+from tests.servers import eventually
+from tests.service.sockets import FEW_FILES, crowd
 
 HOST = "localhost:8501"
 PAGES = PlainTextResponse("pages")
 
 
 def ask(site, method, path, **options):
+    return ask_gate(Gate(PAGES, site), method, path, **options)
+
+
+def ask_gate(gate, method, path, address="127.0.0.1", **options):
     async def send():
-        transport = httpx.ASGITransport(Gate(PAGES, site))
+        transport = httpx.ASGITransport(gate, client=(address, 1))
         async with httpx.AsyncClient(transport=transport, base_url=f"http://{HOST}") as client:
             return await client.request(method, path, **options)
 
@@ -68,6 +77,59 @@ def test_a_token_guards_all_but_the_health_check(origin):
     headers["cookie"] = cookie
     assert (ask(site, "GET", "/", headers=headers).text, streams(site, headers)) == ("pages", True)
     assert not streams(site, headers | {"origin": "http://localhost:3000"})
+
+
+def sign_in(gate, token, address="127.0.0.1"):
+    return ask_gate(gate, "POST", "/", address, data={"token": token})
+
+
+def status_with(gate, signed_in):
+    return ask_gate(gate, "GET", "/", headers={"cookie": signed_in.headers["set-cookie"].split(";")[0]}).status_code
+
+
+def test_wrong_tokens_stop_sign_ins_from_their_address_and_sign_no_one_out():
+    gate = Gate(PAGES, Site(token="right"))
+    signed_in = sign_in(gate, "right")
+    assert [sign_in(gate, "wrong").status_code for _ in range(12)] == [401] * 10 + [429] * 2
+    assert (sign_in(gate, "right").status_code, sign_in(gate, "right", "127.0.0.2").status_code) == (429, 303)
+    assert status_with(gate, signed_in) == 200
+
+
+def test_many_addresses_share_one_limit():
+    gate = Gate(PAGES, Site(token="right"))
+    assert [sign_in(gate, "wrong", f"127.0.0.{n}").status_code for n in range(101)] == [401] * 100 + [429]
+
+
+def test_the_limit_lifts(monkeypatch):
+    monkeypatch.setattr("sipts_dashboard.guesses.SECONDS", 0.5)
+    monkeypatch.setattr("sipts_dashboard.guesses.FROM_ONE_ADDRESS", 1)
+    gate = Gate(PAGES, Site(token="right"))
+    eventually(lambda: sign_in(gate, "wrong").status_code == 429)
+    eventually(lambda: sign_in(gate, "right").status_code == 303)
+
+
+def test_cookies_are_no_way_round_the_limit_and_a_stale_one_counts_once():
+    def cookie_for(token):
+        return sign_in(Gate(PAGES, Site(token=token)), token)
+
+    gate, stale = Gate(PAGES, Site(token="right")), cookie_for("last month's")
+    assert {status_with(gate, stale) for _ in range(20)} == {401}
+    assert status_with(gate, cookie_for("right")) == 200
+    assert {status_with(gate, cookie_for(guess)) for guess in [*"abcdefghi", "right"]} == {401}
+
+
+def test_silent_connections_do_not_keep_others_out(tmp_path):
+    with (log := tmp_path / "log").open("w") as stream:
+        command = [*FEW_FILES, sys.executable, "-m", "sipts_cli", "dashboard", "--port", "0"]
+        process = subprocess.Popen(command, stderr=stream)
+    try:
+        url = eventually(lambda: re.search(r"is at (\S+)\n", log.read_text()))[1]
+        assert httpx.get(url + HEALTH, trust_env=False, timeout=60).is_success
+        with crowd(url, [b"", b"GET / HTT"] * 150):
+            assert httpx.get(url + HEALTH, trust_env=False, timeout=60).is_success
+    finally:
+        process.kill()
+        process.wait()
 
 
 def test_an_open_address_needs_a_token(capsys):

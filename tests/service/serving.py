@@ -38,12 +38,12 @@ class Service:
 
 
 @contextmanager
-def serving(model, home, **settings):
+def serving(model, home, before=(), **settings):
     ours = ("SIPTS_DATABASE_URL", "SIPTS_TOKEN")
     env = {name: value for name, value in os.environ.items() if name not in ours} | {"SIPTS_HOME": str(home)} | settings
     log = home / "service.log"
     with log.open("w") as stream:
-        process = subprocess.Popen([*COMMAND, str(model), "--port", "0"], env=env, stderr=stream)
+        process = subprocess.Popen([*before, *COMMAND, str(model), "--port", "0"], env=env, stderr=stream)
     try:
         until(lambda: "Serving" in log.read_text() or process.poll() is not None)
         url = re.search(r"http://\S+", log.read_text())

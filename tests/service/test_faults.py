@@ -47,24 +47,6 @@ def test_small_images_share_a_batch_and_large_ones_leave_the_loop(post, clean, m
     assert sorted(calls) == [(1, False), (5, True)]
 
 
-def test_large_bodies_take_turns_and_stalled_ones_lose_theirs(post, clean, monkeypatch):
-    monkeypatch.setattr(limits, "UPLOAD_SECONDS", 0.05)
-    reading, counts = set(), []
-
-    async def stalled(n):
-        reading.add(n)
-        counts.append(len(reading))
-        try:
-            yield b"start"
-            await asyncio.Event().wait()
-        finally:
-            reading.remove(n)
-
-    responses = post(*map(stalled, range(3 * limits.LARGE_BODIES)), clean[0])
-    assert [r.status_code for r in responses] == [408] * 3 * limits.LARGE_BODIES + [200]
-    assert max(counts) == limits.LARGE_BODIES
-
-
 def test_the_backlog_is_bounded_and_drops_images_before_events(model, attacked, monkeypatch):
     monkeypatch.setattr(limits, "WAITING_EVENTS", 5)
     monkeypatch.setattr(limits, "WAITING_EVENT_BYTES", 3 * decode(attacked[0], "").pixels.nbytes)
