@@ -81,8 +81,9 @@ class Cluster:
     def rule(self, **rules):
         """Replace the rules that rigged workers follow.
 
-        `hold`, `fail` and `crash` list sequences or shards. `pace` is a pause before each task. `twice` delivers each
-        result twice, and `replay` answers every task on a shard with the first result, at no cost.
+        `hold`, `fail`, `crash` and `inflate` list sequences or shards; the last get a result of so many `bytes`. `pace`
+        is a pause before each task. `twice` delivers each result twice, and `replay` answers every task on a shard with
+        the first result, at no cost. `retry_seconds` is how long a worker tries to deliver a reply.
         """
         (self.folder / "new").write_text(json.dumps(rules))
         (self.folder / "new").replace(self.folder / "rules")

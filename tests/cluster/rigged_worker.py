@@ -11,15 +11,18 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 from sipts.engine.tasks import Evaluator
 from sipts.filters import registry
 from sipts_cli.main import run
+from sipts_workers import delivery
 from sipts_workers.desk import Desk
 
 
 def rig(folder):
     evaluate, handle = Evaluator.__call__, Desk.handle
-    first_results = {}
+    first_results, retry_seconds = {}, delivery.RETRY_SECONDS
 
     def rules():
         return json.loads((folder / "rules").read_text())
@@ -37,6 +40,8 @@ def rig(folder):
             os.kill(os.getpid(), signal.SIGKILL)
         if applies("fail", task):
             raise ZeroDivisionError("a bad filter")
+        if applies("inflate", task):
+            return np.zeros(rules()["bytes"], np.uint8)
         if rules().get("replay"):
             if (key := (task.kind, task.shard)) not in first_results:
                 first_results[key] = evaluate(self, task)
@@ -44,6 +49,7 @@ def rig(folder):
         return evaluate(self, task)
 
     def rigged_handle(self, *order):
+        delivery.RETRY_SECONDS = rules().get("retry_seconds", retry_seconds)
         if rules().get("twice"):
             handle(self, *order)
         return handle(self, *order)

@@ -53,6 +53,8 @@ class Broker:
             cause = str(error).replace(self._password, "***") if self._password else str(error)
             if "unknown command" in str(error):
                 cause = "sipts needs Redis 7 or later"
+            elif "maxmemory" in str(error):  # A pipeline's error quotes its commands.
+                cause = "it has reached its maxmemory"
             raise Outage(f"The broker at {self.location} is unavailable: {cause}") from None
 
     @contextmanager

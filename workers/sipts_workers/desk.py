@@ -11,12 +11,10 @@ from sipts.errors import SiptsError
 from sipts.sequences import NOTHING
 from sipts_store import NotFound, Outage
 from sipts_workers.broker import Broker
-from sipts_workers.messages import KEEP_SECONDS, Reply, begun_key, inbox_key
+from sipts_workers.delivery import ReplySender
+from sipts_workers.messages import Reply
 
-BEGUN_SECONDS = 86400
 OUTAGE_PAUSE = 1.0
-MAX_REPLY_BYTES = 512 << 20
-"""Redis drops the connection of a client that sends a longer value, which would pass for an outage."""
 
 log = logging.getLogger(__name__)
 
@@ -27,33 +25,24 @@ class Refusal(SiptsError):
 
 class Desk:
     def __init__(self, broker: Broker, evaluate: Callable[[Task], Result], name: str, slots: int) -> None:
-        self._broker, self._evaluate, self._name, self._slots = broker, evaluate, name, slots
+        self._sender, self._evaluate, self._name, self._slots = ReplySender(broker, name), evaluate, name, slots
         self._free, self._turnstile = threading.Semaphore(slots), threading.Lock()
 
     def handle(self, id: str, run: str, task: Task, expected: Mapping[str, str], alone: bool) -> bool:
         """Whether it delivered a result. Without Redis it gives up, and the job finds the task lost."""
-        redis, inbox = self._broker.redis, inbox_key(run)
         try:
-            with self._taking(self._slots if alone else 1), self._broker.reaching():
-                redis.set(begun_key(id), self._name, ex=BEGUN_SECONDS)
+            with self._taking(self._slots if alone else 1):
+                self._sender.mark_begun(id)
                 reply = self._answer(id, task, expected)
-                together = redis.pipeline()
-                together.rpush(inbox, reply.to_bytes())
-                together.expire(inbox, KEEP_SECONDS)
-                together.delete(begun_key(id))
-                together.execute()
+                return self._sender.send(run, reply) and reply.outcome == "done"
         except Outage as outage:
             log.warning("Dropped a task. %s", outage)
             return False
-        return reply.outcome == "done"
 
     def _answer(self, id: str, task: Task, expected: Mapping[str, str]) -> Reply:
         try:
             _check_code(task, expected)
-            result = self._evaluate(task)
-            if result.nbytes >= MAX_REPLY_BYTES - 1024:
-                raise SiptsError("its result is too large for Redis; give a smaller --shard-size")
-            return Reply(id, self._name, "done", result=result)
+            return Reply(id, self._name, "done", result=self._evaluate(task))
         except Outage as outage:
             time.sleep(OUTAGE_PAUSE)  # The task comes straight back, so this sets the pace of the retries.
             return Reply(id, self._name, "postponed", str(outage))

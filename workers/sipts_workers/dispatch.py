@@ -7,6 +7,7 @@ import secrets
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,8 +16,9 @@ from sipts.errors import SiptsError
 from sipts_store import Outage
 from sipts_workers import roster
 from sipts_workers.broker import SHARED_QUEUE, Broker, own_queue
+from sipts_workers.delivery import collect
 from sipts_workers.losses import Audit
-from sipts_workers.messages import Reply, begun_key, fingerprints, inbox_key
+from sipts_workers.messages import Reply, begun_key, fingerprints
 from sipts_workers.roster import Roster
 
 TASKS_PER_SLOT = 3
@@ -55,7 +57,10 @@ class _Order:
     task: Task
     queue: str | None = None
     """Where it was sent, or None while it waits to be."""
+    sent: float = 0
     failures: int = 0
+    trouble: str | None = None
+    """Why its last result did not arrive."""
 
 
 class _Run:
@@ -68,7 +73,8 @@ class _Run:
         self._audit = Audit(self._redis)
         self._slots: dict[str, int] = {}
         self._next_look = 0.0
-        self._blameless_until = 0.0
+        self._last_seen: dict[str, float] = {}
+        self._last_outage = -math.inf
         self._outage: str | None = None
         self._postponed: str | None = None
 
@@ -92,27 +98,36 @@ class _Run:
 
     def _exchange(self) -> list[Reply]:
         replies: list[Reply] = []
+        outages: list[Outage] = []
+        live = None
+        with self._catching(outages):
+            live = self._call_the_roll() if time.monotonic() >= self._next_look else None
+            self._send()
+        with self._catching(outages):  # Even after an outage: if Redis is full of replies, only this makes room.
+            replies, inbox_is_empty = collect(self._redis, self.name, BATCH, PAUSE)
+            # Only now: a worker lets go of a task once it has answered it.
+            if live and inbox_is_empty:
+                self._recover(live, {reply.id for reply in replies})
+        if outages and not self._outage:
+            outages[0].announce_wait(log)
+        if outages and not replies:
+            time.sleep(PAUSE)
+        self._outage = str(outages[0]) if outages else None
+        return replies
+
+    @contextmanager
+    def _catching(self, outages: list[Outage]) -> Iterator[None]:
         try:
             with self._broker.reaching():
-                live = self._call_the_roll() if time.monotonic() >= self._next_look else None
-                self._send()
-                replies = self._receive()
-                # Only now that the inbox is empty: a worker lets go of a task once it has answered it.
-                if live and len(replies) < BATCH:
-                    self._recover(live, {reply.id for reply in replies})
-            self._outage = None
+                yield
         except Outage as outage:
-            if not self._outage:
-                outage.announce_wait(log)
-            self._outage, self._next_look = str(outage), 0.0
-            # Workers that the outage silenced will look dead for a while, through no fault of their tasks.
-            self._blameless_until = time.monotonic() + 2 * roster.ALIVE_SECONDS
-            time.sleep(PAUSE)
-        return replies
+            outages.append(outage)
+            self._next_look, self._last_outage = 0.0, time.monotonic()
 
     def _call_the_roll(self) -> Roster:
         live = roster.read(self._redis)
         self._slots = {name: presence.slots for name, presence in live.workers.items()}
+        self._last_seen |= dict.fromkeys(live.workers, time.monotonic())
         self._next_look = time.monotonic() + AUDIT_SECONDS
         self._top_up()
         return live
@@ -125,9 +140,20 @@ class _Run:
             workers: Any = self._redis.mget(keys)
             self._redis.delete(*keys)
             for id, worker in zip(lost, workers, strict=True):
-                if worker and worker.decode() not in live.workers and time.monotonic() >= self._blameless_until:
-                    self._count_failure(self._open[id], worker.decode(), "the worker died while running it")
+                self._explain_loss(self._open[id], worker and worker.decode(), live)
                 self._send_again(self._open[id])
+
+    def _explain_loss(self, order: _Order, begun_by: str | None, live: Roster) -> None:
+        """Count it against the task, unless an outage or another task's fatal end may have caused it."""
+        # Workers that an outage silenced will look dead for a while, through no fault of their tasks.
+        if time.monotonic() < self._last_outage + 2 * roster.ALIVE_SECONDS:
+            return
+        if begun_by and begun_by not in live.workers:
+            self._count_failure(order, begun_by, "the worker died while running it")
+        elif all(
+            seen < order.sent - AUDIT_SECONDS for name, seen in self._last_seen.items() if name not in live.workers
+        ):
+            self._count_undelivered(order, begun_by or "a live worker", "a task or its result was lost in Redis")
 
     def _send(self) -> None:
         if not (self._unsent and self._willing()):
@@ -136,7 +162,7 @@ class _Run:
             while self._unsent:
                 if (order := self._unsent.popleft()).id in self._open:
                     # If sending fails, no one knows whether it landed. The audit finds out.
-                    order.queue = self._choose_queue()
+                    order.queue, order.sent = self._choose_queue(), time.monotonic()
                     # After a failure it runs alone, so that a crash is not blamed on its neighbours.
                     send(order.queue, order.id, (self.name, order.task, fingerprints(order.task), order.failures > 0))
 
@@ -147,21 +173,24 @@ class _Run:
         load = Counter(order.queue for order in self._open.values())
         return own_queue(min(willing, key=lambda worker: load[own_queue(worker)] / willing[worker]))
 
-    def _receive(self) -> list[Reply]:
-        popped: Any = self._redis.blmpop(PAUSE, 1, inbox_key(self.name), direction="LEFT", count=BATCH)
-        return [Reply.from_bytes(data) for data in popped[1]] if popped else []
-
     def _handle_setback(self, reply: Reply) -> None:
         if not (order := self._open.get(reply.id)) or not order.queue:
             return
         if reply.outcome == "failed":
             self._count_failure(order, reply.worker, reply.reason)
+        elif reply.outcome == "undelivered":
+            self._count_undelivered(order, reply.worker, reply.reason)
         elif reply.outcome == "postponed":
             self._postponed = f"{reply.worker}: {reply.reason}"
         elif reply.worker not in self._job.refusals:
             log.warning("%s refuses this job: %s", reply.worker, reply.reason)
             self._job.refusals[reply.worker] = reply.reason
         self._send_again(order)
+
+    def _count_undelivered(self, order: _Order, worker: str, cause: str) -> None:
+        cause = f"{cause.rstrip('.')}. Check Redis's maxmemory and the link, or give a smaller --shard-size."
+        order.trouble = f"{worker}: {cause}"
+        self._count_failure(order, worker, cause)
 
     def _count_failure(self, order: _Order, worker: str, cause: str) -> None:
         order.failures += 1
@@ -179,9 +208,12 @@ class _Run:
     def _willing(self) -> dict[str, int]:
         return {worker: slots for worker, slots in self._slots.items() if worker not in self._job.refusals}
 
+    def _undelivered(self) -> str | None:
+        return next((order.trouble for order in self._open.values() if order.trouble), None)
+
     def _note(self) -> str | None:
         if self._outage or self._willing():
-            return self._outage or self._postponed
+            return self._outage or self._postponed or self._undelivered()
         for worker in self._slots:
             return f"waiting for workers, as {worker} refuses: {self._job.refusals[worker]}"
         return "waiting for workers"

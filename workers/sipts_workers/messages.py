@@ -19,8 +19,8 @@ KEEP_SECONDS = 600
 class Reply:
     id: str
     worker: str
-    outcome: Literal["done", "failed", "refused", "postponed"]
-    """A failure is the task's fault, a refusal the worker's, and a postponement the database's."""
+    outcome: Literal["done", "failed", "refused", "postponed", "undelivered"]
+    """A failure is the task's fault, a refusal the worker's, a postponement the database's, and the last Redis's."""
     reason: str = ""
     result: Result | None = None
 
