@@ -59,12 +59,16 @@ class Body:
         """How many seconds it is behind the pace that is asked of it while others wait."""
 
     async def read(self, take: Callable[[bytes], object]) -> None:
-        _check_length(int(dict(self.request.scope["headers"]).get(b"content-length", 0)))
+        headers = dict(self.request.scope["headers"])
+        _check_length(declared := int(headers.get(b"content-length", 0)))
+        # A small body keeps nobody waiting, so it is spared the cost of a timer. Its connection has a limit of its own.
+        is_small = declared <= limits.SMALL_BODY_BYTES and b"transfer-encoding" not in headers
+        receive = self.request.receive if is_small else self._receive_in_time
         more = True
         while more:
             if self.length > limits.SMALL_BODY_BYTES:
                 await self._budget.room_for_more_of(self)
-            if (message := await self._next_message())["type"] == "http.disconnect":
+            if (message := await receive())["type"] == "http.disconnect":
                 raise HTTPException(400, "the body is cut short")
             chunk, more = message.get("body", b""), message.get("more_body", False)
             self.length += len(chunk)
@@ -73,7 +77,7 @@ class Body:
             _check_length(self.length)
             take(chunk)
 
-    async def _next_message(self) -> Message:
+    async def _receive_in_time(self) -> Message:
         while True:
             if self._waited > limits.UPLOAD_SECONDS:
                 raise HTTPException(408, f"the body did not arrive within {limits.UPLOAD_SECONDS} s")

@@ -9,7 +9,7 @@ SMALL_BODY_BYTES = 64 << 10
 HELD_BODY_BYTES = 128 << 20
 """While more than this has arrived, longer bodies wait in their senders' buffers, but for one for each thread."""
 UPLOAD_SECONDS = 30
-"""How long a body may take to arrive, apart from any wait for room."""
+"""How long a longer one may take to arrive, apart from any wait for room."""
 PACE_BYTES, LAG_SECONDS = 1 << 20, 2
 """While others wait for room, a body that is this far behind so many bytes a second gives up its own."""
 

@@ -92,11 +92,11 @@ def test_bodies_that_together_exceed_the_budget_are_all_judged_within_it(small_b
     assert max(held) < MIB + 2 * 4 * MIB + 8 * MIB // 2  # The budget, the two oldest, and one read of each.
 
 
-@pytest.mark.parametrize("length", [100, MIB])
-def test_a_body_of_any_size_times_out(small_budget, monkeypatch, length):
+def test_a_body_times_out(small_budget, monkeypatch):
     monkeypatch.setattr(limits, "UPLOAD_SECONDS", 0.1)
-    with crowd(small_budget, [post_head(length) + b"half"]) as [client]:
-        assert status(client) == 408
+    monkeypatch.setattr(connections, "STALL_SECONDS", 1)
+    with crowd(small_budget, [post_head(length) + b"half" for length in (MIB, 100)]) as [large, small]:
+        assert (status(large), read_until_closed(small)) == (408, 0)
 
 
 async def plain_app(scope, receive, send):
