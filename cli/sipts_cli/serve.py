@@ -13,6 +13,6 @@ Host = Annotated[str, typer.Option(metavar="H", help="The address to listen on. 
 def serve(model: options.Model, port: Port = 8000, host: Host = "127.0.0.1") -> None:
     """Judge images over HTTP, and record the flagged ones. A name or an alias is followed as it moves."""
     from sipts_service.server import run
-    from sipts_service.site import Site
+    from sipts_web.settings import ServerSettings
 
-    run(model, Site.configured(host, port, "scores guide an attacker who can reach the service"))
+    run(model, ServerSettings.from_environment(host, port, "scores guide an attacker who can reach the service"))

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sipts_dashboard import guesses
 from sipts_dashboard.guesses import WrongGuesses
-from sipts_service.site import Site
+from sipts_web.settings import ServerSettings
 
 COOKIE = "sipts_dashboard"
 HEALTH = "/_stcore/health"
@@ -24,9 +24,9 @@ POLICY = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; form-ac
 """The browser loads nothing from another server, whatever a page holds, and no other site may frame a page."""
 
 
-class Gate:
-    def __init__(self, app: ASGIApp, site: Site) -> None:
-        self.app, self.site = app, site
+class AccessCheck:
+    def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
+        self.app, self.settings = app, settings
         self._wrong_guesses = WrongGuesses()
         self._cookie = self._cookie_with(secrets.token_hex(16))
 
@@ -46,9 +46,11 @@ class Gate:
         """What a request gets in place of the dashboard, if it may not pass."""
         connection = HTTPConnection(scope)
         # Streamlit would admit any port of localhost, and would look up this machine's public IP to judge the rest.
-        if why := self.site.refusal(connection.headers.get("host", ""), connection.headers.get("origin")):
+        if why := self.settings.cross_site_refusal(
+            connection.headers.get("host", ""), connection.headers.get("origin")
+        ):
             return PlainTextResponse(f"sipts: {why[1]}.", why[0])
-        if not self.site.token or scope["path"] == HEALTH or self._is_signed_in(connection):
+        if not self.settings.token or scope["path"] == HEALTH or self._is_signed_in(connection):
             return None
         if scope.get("method") == "POST":
             return await self._sign_in(Request(scope, receive))
@@ -65,7 +67,7 @@ class Gate:
                 "Too many wrong tokens. Try again in a minute.", 429, {"Retry-After": str(guesses.SECONDS)}
             )
         [given, *_] = parse_qs(body.decode(errors="replace")).get("token", [""])
-        if not _same(given.strip(), self.site.token):
+        if not _same(given.strip(), self.settings.token):
             self._wrong_guesses.add(_address(request))
             return _sign_in_page("That is not the token.")
         view = request.url
@@ -87,7 +89,7 @@ class Gate:
 
     def _cookie_with(self, salt: str) -> str:
         """Not the token itself, which also opens the service: a browser sends cookies to every port of a host."""
-        return f"{salt}.{hmac.new(os.fsencode(self.site.token), f'{COOKIE} {salt}'.encode(), 'sha256').hexdigest()}"
+        return f"{salt}.{hmac.new(os.fsencode(self.settings.token), f'{COOKIE} {salt}'.encode(), 'sha256').hexdigest()}"
 
 
 def _address(connection: HTTPConnection) -> str:

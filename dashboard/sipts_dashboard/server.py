@@ -8,18 +8,16 @@ import signal
 from contextlib import closing, suppress
 
 import streamlit as st
-import uvicorn
 from streamlit.web.bootstrap import load_config_options
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from sipts_dashboard import app, installation, theme
-from sipts_dashboard.access import Gate
+from sipts_dashboard.access import AccessCheck
 from sipts_dashboard.folders import Folders
 from sipts_orchestrator.assembly import Workshops
 from sipts_orchestrator.running import in_background
-from sipts_service.connections import ConnectionLimits
-from sipts_service.site import Site
 from sipts_store import open_store
+from sipts_web.server import make_server
+from sipts_web.settings import ServerSettings
 
 MAX_UPLOAD_MB = 1024
 
@@ -43,24 +41,14 @@ OPTIONS = {
 log = logging.getLogger(__name__)
 
 
-def run(site: Site) -> None:
+def run(settings: ServerSettings) -> None:
     """Serve, and run jobs, until interrupted. The line on stderr that starts with "The dashboard" gives the address."""
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
-    listener, url = site.listen()
+    listener, url = settings.listen()
     pages = st.App(app.main, on_script_error=app.apologise)
     load_config_options(OPTIONS | theme.OPTIONS)
-    connections = ConnectionLimits()
-    config = uvicorn.Config(
-        connections.app(Gate(pages, site)),
-        http=connections.protocol(HttpToolsProtocol),
-        lifespan="on",
-        proxy_headers=False,
-        server_header=False,
-        access_log=False,
-        log_level="warning",
-        timeout_graceful_shutdown=3,
-    )
+    server = make_server(AccessCheck(pages, settings), websockets=True, shutdown_seconds=3)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that running jobs go back to the queue.
     with (
         suppress(KeyboardInterrupt),
@@ -68,7 +56,7 @@ def run(site: Site) -> None:
         open_store() as store,
         in_background(store) as runners,
         closing(Workshops(store, runners)) as workshops,
-        installation.use(installation.Installation(store, runners, workshops, Folders.configured(not site.token))),
+        installation.use(installation.Installation(store, runners, workshops, Folders.configured(not settings.token))),
     ):
         log.info("The dashboard is at %s", url)
-        uvicorn.Server(config).run([listener])
+        server.run([listener])

@@ -14,15 +14,15 @@ from starlette.exceptions import HTTPException
 
 from sipts.detector.model import Verdict
 from sipts_service import openapi
-from sipts_service.bodies import BodyBudget
-from sipts_service.following import Follower
-from sipts_service.judging import Judging
+from sipts_service.body_budget import BodyBudget
+from sipts_service.event_recorder import EventRecorder
+from sipts_service.judging import UploadJudge
 from sipts_service.metrics import Metrics
-from sipts_service.middleware import OPEN_PATH, Gate, Timer
-from sipts_service.monitor import Monitor
+from sipts_service.middleware import OPEN_PATH, AccessCheck, RequestTimer
 from sipts_service.replies import refusal, reply
-from sipts_service.site import Site
+from sipts_service.served_model import ModelFollower
 from sipts_service.uploads import read_batch, read_image, source_of
+from sipts_web.settings import ServerSettings
 
 
 class _DirectRoute(APIRoute):
@@ -32,12 +32,12 @@ class _DirectRoute(APIRoute):
         return self.endpoint
 
 
-def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, site: Site) -> FastAPI:
-    budget, judging = BodyBudget(), Judging(monitor.record)
+def make_app(follower: ModelFollower, recorder: EventRecorder, metrics: Metrics, settings: ServerSettings) -> FastAPI:
+    budget, judge = BodyBudget(), UploadJudge(recorder.record)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with monitor.running(), follower.running(), closing(judging):
+        with recorder.running(), follower.running(), closing(judge):
             yield
 
     app = FastAPIOffline(
@@ -50,8 +50,8 @@ def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, site: Site)
         swagger_ui_parameters={"validatorUrl": None},  # Otherwise the page sends its address to swagger.io.
         exception_handlers={HTTPException: _refused, Exception: _failed},
     )
-    app.add_middleware(Gate, site)
-    app.add_middleware(Timer, metrics)
+    app.add_middleware(AccessCheck, settings)
+    app.add_middleware(RequestTimer, metrics)
 
     def count(verdicts: Sequence[Verdict]) -> None:
         for verdict in verdicts:
@@ -64,7 +64,7 @@ def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, site: Site)
         with budget.body_of(request) as body:
             upload = await read_image(body)
             served = follower.served
-            verdict = await judging.one(served, upload)
+            verdict = await judge.one(served, upload)
         count([verdict])
         return reply(_status([verdict]), verdict.as_json(), served.headers)
 
@@ -73,7 +73,7 @@ def make_app(follower: Follower, monitor: Monitor, metrics: Metrics, site: Site)
         with budget.body_of(request) as body:
             uploads = await read_batch(body)
             served = follower.served
-            verdicts = await judging.many(served, uploads)
+            verdicts = await judge.many(served, uploads)
         count(verdicts)
         return reply(_status(verdicts), {"verdicts": [verdict.as_json() for verdict in verdicts]}, served.headers)
 

@@ -11,23 +11,23 @@ from sipts.images.batch import BATCH_BYTES, Batch, Pixels, Unreadable
 from sipts.images.decoding import decode
 from sipts.images.limits import MAX_PIXELS
 from sipts_service import limits
-from sipts_service.following import Served
-from sipts_service.sizes import declared_size
+from sipts_service.declared_size import declared_size
+from sipts_service.served_model import ServedModel
 from sipts_service.uploads import Upload
 
 _Waiting = tuple[Upload, asyncio.Future[Verdict]]
 
-Record = Callable[[Served, Verdict, Pixels], None]
+RecordFlagged = Callable[[ServedModel, Verdict, Pixels], None]
 """Is given each flagged image's H×W×C pixels, on any thread, as soon as it is judged."""
 
 
-class Judging:
-    def __init__(self, record: Record) -> None:
+class UploadJudge:
+    def __init__(self, record: RecordFlagged) -> None:
         self._record = record
         self._threads = ThreadPoolExecutor(limits.JUDGING_THREADS, "sipts-judge")
         self._waiting: dict[int, list[_Waiting]] = {}
 
-    async def one(self, served: Served, upload: Upload) -> Verdict:
+    async def one(self, served: ServedModel, upload: Upload) -> Verdict:
         """Small images that arrive in one round of the event loop share a batch. None waits for company."""
         if not _is_small(upload.data):
             return (await self.many(served, [upload]))[0]
@@ -39,13 +39,13 @@ class Judging:
         self._waiting[id(served)].append((upload, verdict))
         return await verdict
 
-    async def many(self, served: Served, uploads: Sequence[Upload]) -> list[Verdict]:
+    async def many(self, served: ServedModel, uploads: Sequence[Upload]) -> list[Verdict]:
         return await asyncio.get_running_loop().run_in_executor(self._threads, judge, served, uploads, self._record)
 
     def close(self) -> None:
         self._threads.shutdown()
 
-    def _judge_waiting(self, served: Served) -> None:
+    def _judge_waiting(self, served: ServedModel) -> None:
         waiting = [(upload, future) for upload, future in self._waiting.pop(id(served)) if not future.cancelled()]
         try:
             verdicts = judge(served, [upload for upload, _ in waiting], self._record)
@@ -57,7 +57,7 @@ class Judging:
                 future.set_result(verdict)
 
 
-def judge(served: Served, uploads: Sequence[Upload], record: Record) -> list[Verdict]:
+def judge(served: ServedModel, uploads: Sequence[Upload], record: RecordFlagged) -> list[Verdict]:
     """A verdict for each, in order. Uploads are decoded only as they are needed, and let go once they are judged."""
     awaiting_verdict: deque[Batch | Unreadable] = deque()
 
@@ -77,7 +77,7 @@ def judge(served: Served, uploads: Sequence[Upload], record: Record) -> list[Ver
 
 def _as_judged(model: Sipts, upload: Upload) -> Batch | Unreadable:
     """The very pixels that the SIPTS is given, and that the monitor keeps."""
-    return _refusal(model, upload) or decode(upload.data, upload.source)
+    return _size_refusal(model, upload) or decode(upload.data, upload.source)
 
 
 def _is_small(data: bytes) -> bool:
@@ -85,7 +85,7 @@ def _is_small(data: bytes) -> bool:
     return size is not None and math.prod(size) <= limits.SMALL_IMAGE_PIXELS
 
 
-def _refusal(model: Sipts, upload: Upload) -> Unreadable | None:
+def _size_refusal(model: Sipts, upload: Upload) -> Unreadable | None:
     """The library's answer to a large image of the wrong size, without the memory that decoding it would take."""
     width, height = declared_size(upload.data) or (0, 0)
     problem = model.judge.size_problem(height, width) if BATCH_BYTES < width * height <= MAX_PIXELS else None

@@ -10,15 +10,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sipts_service.metrics import Metrics
 from sipts_service.replies import refusal
-from sipts_service.site import Site
+from sipts_web.settings import ServerSettings
 
 OPEN_PATH = "/healthz"
 
 
 @dataclass(frozen=True)
-class Gate:
+class AccessCheck:
     app: ASGIApp
-    site: Site
+    settings: ServerSettings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refused = self._refusal(scope) if scope["type"] == "http" else None
@@ -26,19 +26,19 @@ class Gate:
 
     def _refusal(self, scope: Scope) -> Response | None:
         headers = dict(scope["headers"])
-        if not self.site.token:  # A web page cannot send a token that it does not know.
+        if not self.settings.token:  # A web page cannot send a token that it does not know.
             origin = headers[b"origin"].decode("latin-1") if b"origin" in headers else None
-            why = self.site.refusal(headers.get(b"host", b"").decode("latin-1"), origin)
+            why = self.settings.cross_site_refusal(headers.get(b"host", b"").decode("latin-1"), origin)
             return refusal(*why) if why else None
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        known = scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), os.fsencode(self.site.token))
+        known = scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), os.fsencode(self.settings.token))
         if known or scope["path"] == OPEN_PATH:
             return None
         return refusal(401, "send SIPTS_TOKEN as a bearer token", headers={"WWW-Authenticate": "Bearer"})
 
 
 @dataclass(frozen=True)
-class Timer:
+class RequestTimer:
     app: ASGIApp
     metrics: Metrics
 

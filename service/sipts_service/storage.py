@@ -5,22 +5,22 @@ from pathlib import Path
 
 from sipts.detector.model import load
 from sipts_orchestrator.models import is_file
-from sipts_service.following import Served, Successor
-from sipts_service.monitor import Writer
+from sipts_service.event_recorder import EventWriter
+from sipts_service.served_model import FindSuccessor, ServedModel
 from sipts_store import open_store
 from sipts_store.models import Published
 
 
-def find(reference: str) -> tuple[Served, Successor | None]:
+def find_model(reference: str) -> tuple[ServedModel, FindSuccessor | None]:
     """What MODEL means now, and how to learn that it has moved, if it can. A file needs no database."""
     if is_file(reference):
-        return Served(load(reference), Path(reference).name), None
+        return ServedModel(load(reference), Path(reference).name), None
     models = open_store().models
 
-    def fetch(published: Published) -> Served:
-        return Served(models.load(published), published.name, published.version)
+    def fetch(published: Published) -> ServedModel:
+        return ServedModel(models.load(published), published.name, published.version)
 
-    def successor(served: Served) -> Served | None:
+    def successor(served: ServedModel) -> ServedModel | None:
         published = models.find(reference)
         return None if published.version == served.version else fetch(published)
 
@@ -28,7 +28,7 @@ def find(reference: str) -> tuple[Served, Successor | None]:
     return first, None if reference == first.label else successor
 
 
-def event_writer() -> Writer:
+def event_writer() -> EventWriter:
     """It opens the database on first use, and keeps trying until that works."""
     store = functools.cache(open_store)
     return lambda events: store().events.add(events)

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from sipts_service import limits
-from sipts_service.bodies import Body
+from sipts_service.body_budget import Body
 
 DEFAULT_SOURCE = "request"
 

@@ -9,17 +9,17 @@ import pytest
 from starlette.responses import PlainTextResponse
 
 from sipts_cli.main import run
-from sipts_dashboard.access import HEALTH, Gate
-from sipts_service.site import Site
+from sipts_dashboard.access import HEALTH, AccessCheck
+from sipts_web.settings import ServerSettings
 from tests.servers import eventually
-from tests.service.sockets import FEW_FILES, crowd
+from tests.sockets import FEW_FILES, crowd
 
 HOST = "localhost:8501"
 PAGES = PlainTextResponse("pages")
 
 
-def ask(site, method, path, **options):
-    return ask_gate(Gate(PAGES, site), method, path, **options)
+def ask(settings, method, path, **options):
+    return ask_gate(AccessCheck(PAGES, settings), method, path, **options)
 
 
 def ask_gate(gate, method, path, address="127.0.0.1", **options):
@@ -31,7 +31,7 @@ def ask_gate(gate, method, path, address="127.0.0.1", **options):
     return asyncio.run(send())
 
 
-def streams(site, headers):
+def streams(settings, headers):
     """Whether a WebSocket with these headers reaches the pages."""
     sent = []
 
@@ -42,7 +42,7 @@ def streams(site, headers):
         await send({"type": "websocket.accept"})
 
     raw = [(name.encode(), value.encode()) for name, value in ({"host": HOST} | headers).items()]
-    asyncio.run(Gate(accept, site)({"type": "websocket", "path": "/stream", "headers": raw}, None, send))
+    asyncio.run(AccessCheck(accept, settings)({"type": "websocket", "path": "/stream", "headers": raw}, None, send))
     return sent == ["websocket.accept"]
 
 
@@ -58,25 +58,25 @@ def streams(site, headers):
     ],
 )
 def test_loopback_serves_only_its_own_pages(headers, status):
-    response = ask(Site(), "GET", "/", headers=headers)
-    assert (response.status_code, streams(Site(), headers)) == (status, status == 200)
+    response = ask(ServerSettings(), "GET", "/", headers=headers)
+    assert (response.status_code, streams(ServerSettings(), headers)) == (status, status == 200)
     assert "frame-ancestors 'none'" in response.headers["content-security-policy"]
 
 
 @pytest.mark.parametrize("origin", [f"http://{HOST}", "https://proxy.example"])
 def test_a_token_guards_all_but_the_health_check(origin):
-    site, headers = Site(token="sésame"), {"origin": origin, "host": origin.partition("//")[2]}
-    assert ask(site, "GET", HEALTH).status_code == 200
-    assert [ask(site, method, "/media/x").status_code for method in ("GET", "PUT")] == [401, 401]
-    assert ask(site, "POST", "/", data={"token": "sesame"}).status_code == 401
-    assert not streams(site, headers)
+    settings, headers = ServerSettings(token="sésame"), {"origin": origin, "host": origin.partition("//")[2]}
+    assert ask(settings, "GET", HEALTH).status_code == 200
+    assert [ask(settings, method, "/media/x").status_code for method in ("GET", "PUT")] == [401, 401]
+    assert ask(settings, "POST", "/", data={"token": "sesame"}).status_code == 401
+    assert not streams(settings, headers)
 
-    response = ask(site, "POST", "/jobs?job=3", data={"token": "sésame"}, headers=headers)
+    response = ask(settings, "POST", "/jobs?job=3", data={"token": "sésame"}, headers=headers)
     cookie, *attributes = response.headers["set-cookie"].split("; ")
     assert (response.headers["location"], "Secure" in attributes) == ("/jobs?job=3", origin.startswith("https"))
     headers["cookie"] = cookie
-    assert (ask(site, "GET", "/", headers=headers).text, streams(site, headers)) == ("pages", True)
-    assert not streams(site, headers | {"origin": "http://localhost:3000"})
+    assert (ask(settings, "GET", "/", headers=headers).text, streams(settings, headers)) == ("pages", True)
+    assert not streams(settings, headers | {"origin": "http://localhost:3000"})
 
 
 def sign_in(gate, token, address="127.0.0.1"):
@@ -88,7 +88,7 @@ def status_with(gate, signed_in):
 
 
 def test_wrong_tokens_stop_sign_ins_from_their_address_and_sign_no_one_out():
-    gate = Gate(PAGES, Site(token="right"))
+    gate = AccessCheck(PAGES, ServerSettings(token="right"))
     signed_in = sign_in(gate, "right")
     assert [sign_in(gate, "wrong").status_code for _ in range(12)] == [401] * 10 + [429] * 2
     assert (sign_in(gate, "right").status_code, sign_in(gate, "right", "127.0.0.2").status_code) == (429, 303)
@@ -96,23 +96,23 @@ def test_wrong_tokens_stop_sign_ins_from_their_address_and_sign_no_one_out():
 
 
 def test_many_addresses_share_one_limit():
-    gate = Gate(PAGES, Site(token="right"))
+    gate = AccessCheck(PAGES, ServerSettings(token="right"))
     assert [sign_in(gate, "wrong", f"127.0.0.{n}").status_code for n in range(101)] == [401] * 100 + [429]
 
 
 def test_the_limit_lifts(monkeypatch):
     monkeypatch.setattr("sipts_dashboard.guesses.SECONDS", 0.5)
     monkeypatch.setattr("sipts_dashboard.guesses.FROM_ONE_ADDRESS", 1)
-    gate = Gate(PAGES, Site(token="right"))
+    gate = AccessCheck(PAGES, ServerSettings(token="right"))
     eventually(lambda: sign_in(gate, "wrong").status_code == 429)
     eventually(lambda: sign_in(gate, "right").status_code == 303)
 
 
 def test_cookies_are_no_way_round_the_limit_and_a_stale_one_counts_once():
     def cookie_for(token):
-        return sign_in(Gate(PAGES, Site(token=token)), token)
+        return sign_in(AccessCheck(PAGES, ServerSettings(token=token)), token)
 
-    gate, stale = Gate(PAGES, Site(token="right")), cookie_for("last month's")
+    gate, stale = AccessCheck(PAGES, ServerSettings(token="right")), cookie_for("last month's")
     assert {status_with(gate, stale) for _ in range(20)} == {401}
     assert status_with(gate, cookie_for("right")) == 200
     assert {status_with(gate, cookie_for(guess)) for guess in [*"abcdefghi", "right"]} == {401}

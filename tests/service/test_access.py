@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from sipts import SiptsError
-from sipts_service.site import Site
+from sipts_web.settings import ServerSettings
 from tests.service.serving import serving
 
 
@@ -41,11 +41,11 @@ def test_a_token_is_needed_for_all_but_health(model_file, clean, tmp_path):
 def test_another_address_needs_a_token(monkeypatch, address):
     monkeypatch.setenv("SIPTS_TOKEN", " ")
     with pytest.raises(SiptsError, match="SIPTS_TOKEN"):
-        Site.configured(address, 0, "it is open")
+        ServerSettings.from_environment(address, 0, "it is open")
     monkeypatch.setenv("SIPTS_TOKEN", "secret")
-    assert Site.configured(address, 0, "it is open").token == "secret"
+    assert ServerSettings.from_environment(address, 0, "it is open").token == "secret"
 
 
 def test_a_port_in_use_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SiptsError, match="Cannot listen"):
-        Site(port=taken.getsockname()[1]).listen()
+        ServerSettings(port=taken.getsockname()[1]).listen()

@@ -9,17 +9,22 @@ import pytest
 from sipts.images.decoding import decode
 from sipts_service import judging, limits
 from sipts_service.app import make_app
-from sipts_service.following import Follower, Served
+from sipts_service.event_recorder import EventRecorder
 from sipts_service.metrics import Metrics
-from sipts_service.monitor import Monitor
-from sipts_service.site import Site
+from sipts_service.served_model import ModelFollower, ServedModel
+from sipts_web.settings import ServerSettings
 
 
 @pytest.fixture
 def post(model):
     """Sends each body at once, and returns the responses."""
     metrics = Metrics()
-    app = make_app(Follower(Served(model, "digits"), None, metrics), Monitor(len, metrics), metrics, Site())
+    app = make_app(
+        ModelFollower(ServedModel(model, "digits"), None, metrics),
+        EventRecorder(len, metrics),
+        metrics,
+        ServerSettings(),
+    )
 
     async def send(bodies):
         transport = httpx.ASGITransport(app, raise_app_exceptions=False)
@@ -51,9 +56,9 @@ def test_the_backlog_is_bounded_and_drops_images_before_events(model, attacked, 
     monkeypatch.setattr(limits, "WAITING_EVENTS", 5)
     monkeypatch.setattr(limits, "WAITING_EVENT_BYTES", 3 * decode(attacked[0], "").pixels.nbytes)
     metrics, stored = Metrics(), []
-    monitor = Monitor(stored.extend, metrics)
-    judging.judge(Served(model, "digits"), [judging.Upload("", attacked[0])] * 6, monitor.record)
-    with monitor.running():
+    recorder = EventRecorder(stored.extend, metrics)
+    judging.judge(ServedModel(model, "digits"), [judging.Upload("", attacked[0])] * 6, recorder.record)
+    with recorder.running():
         assert metrics.registry.get_sample_value("sipts_events_lost_total", {"cause": "backlog"}) == 1
         assert metrics.registry.get_sample_value("sipts_event_images_lost_total") == 2
     assert [bool(event.image) for event in stored] == [True, True, True, False, False]

@@ -15,8 +15,8 @@ from PIL import Image
 from sipts.detector.model import Verdict
 from sipts.images.batch import Pixels
 from sipts_service import limits
-from sipts_service.following import Served
 from sipts_service.metrics import Metrics
+from sipts_service.served_model import ServedModel
 from sipts_store.events import Flagged
 
 PAUSE_SECONDS = 0.25
@@ -28,7 +28,7 @@ FAREWELL_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
-Writer = Callable[[Sequence[Flagged]], None]
+EventWriter = Callable[[Sequence[Flagged]], None]
 """Stores events, and drops those beyond the retention bound even when given none."""
 
 
@@ -49,8 +49,8 @@ class _Waiting(NamedTuple):
         return replace(self.event, image=file.getvalue())
 
 
-class Monitor:
-    def __init__(self, write: Writer, metrics: Metrics) -> None:
+class EventRecorder:
+    def __init__(self, write: EventWriter, metrics: Metrics) -> None:
         self._write, self._metrics = write, metrics
         self._waiting: deque[_Waiting] = deque()
         self._bytes = 0
@@ -59,7 +59,7 @@ class Monitor:
         self._stopping = threading.Event()
         self._failing = False
 
-    def record(self, served: Served, verdict: Verdict, pixels: Pixels) -> None:
+    def record(self, served: ServedModel, verdict: Verdict, pixels: Pixels) -> None:
         """Queue a flagged input, with its pixels if there is room for them, or count it as lost. Never blocks."""
         assert verdict.score is not None
         event = Flagged(time.time(), verdict.source, verdict.score, verdict.attack, served.name, served.version, b"")
@@ -78,7 +78,7 @@ class Monitor:
     @contextmanager
     def running(self) -> Iterator[None]:
         """On leaving, what still waits gets a few seconds to be written."""
-        thread = threading.Thread(target=self._keep_writing, name="sipts-monitor", daemon=True)
+        thread = threading.Thread(target=self._keep_writing, name="sipts-events", daemon=True)
         thread.start()
         try:
             yield

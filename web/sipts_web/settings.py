@@ -1,4 +1,4 @@
-"""Where a server listens, and whom it answers. The dashboard follows these rules too."""
+"""Where a server listens, and whom it answers."""
 
 import ipaddress
 import os
@@ -12,20 +12,20 @@ from sipts.errors import SiptsError
 
 
 @dataclass(frozen=True)
-class Site:
+class ServerSettings:
     host: str = "127.0.0.1"
     port: int = 0
     token: str = ""
     """With none, the server is for this machine alone."""
 
     @classmethod
-    def configured(cls, host: str, port: int, risk: str) -> Self:
+    def from_environment(cls, host: str, port: int, risk: str) -> Self:
         """`risk` says why an address other than loopback needs a token."""
-        site = cls(host, port, os.environ.get("SIPTS_TOKEN", "").strip())
-        _, (address, *_) = site._resolve()
-        if not (site.token or ipaddress.ip_address(address).is_loopback):
+        settings = cls(host, port, os.environ.get("SIPTS_TOKEN", "").strip())
+        _, (address, *_) = settings._resolve()
+        if not (settings.token or ipaddress.ip_address(address).is_loopback):
             raise SiptsError(f"Set SIPTS_TOKEN to listen on {host}: {risk}.")
-        return site
+        return settings
 
     def listen(self) -> tuple[socket.socket, str]:
         """A listening socket, and its URL."""
@@ -37,7 +37,7 @@ class Site:
             raise SiptsError(f"Cannot listen on {self.host} port {self.port}: {reason}.") from error
         return listener, f"http://{f'[{self.host}]' if ':' in self.host else self.host}:{listener.getsockname()[1]}"
 
-    def refusal(self, host: str, origin: str | None) -> tuple[int, str] | None:
+    def cross_site_refusal(self, host: str, origin: str | None) -> tuple[int, str] | None:
         """The status and the reason, if a request with these headers may come from another site's web page."""
         # A page can point its own domain at 127.0.0.1, but its requests then still name that domain.
         if not (self.token or _is_local(host, self.host)):

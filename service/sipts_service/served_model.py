@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Served:
+class ServedModel:
     model: Sipts
     name: str
     """A published name, or the name of a file, which has no version."""
@@ -36,14 +36,14 @@ class Served:
         return {"SIPTS-Model": quote(self.label, safe=":")}
 
 
-Successor = Callable[[Served], Served | None]
+FindSuccessor = Callable[[ServedModel], ServedModel | None]
 """Given what is being served, what should be served instead, if anything."""
 
 
-class Follower:
+class ModelFollower:
     """A request reads `served` once, so its verdicts, header and events all come from one SIPTS."""
 
-    def __init__(self, first: Served, successor: Successor | None, metrics: Metrics) -> None:
+    def __init__(self, first: ServedModel, successor: FindSuccessor | None, metrics: Metrics) -> None:
         self._successor, self._metrics = successor, metrics
         self._stopping = threading.Event()
         self._serve(first)
@@ -58,7 +58,7 @@ class Follower:
         finally:
             self._stopping.set()
 
-    def _follow(self, successor: Successor) -> None:
+    def _follow(self, successor: FindSuccessor) -> None:
         failing = False
         while not self._stopping.wait(POLL_SECONDS):
             try:
@@ -72,13 +72,13 @@ class Follower:
                     log.warning("Still serving %r, as looking for its successor failed: %r", self.served.label, error)
                 failing = True
 
-    def _serve(self, served: Served) -> None:
-        warm(served.model)
+    def _serve(self, served: ServedModel) -> None:
+        warm_up_kernels(served.model)
         self.served = served
         self._metrics.model.info({"model": served.label})
 
 
-def warm(model: Sipts) -> None:
+def warm_up_kernels(model: Sipts) -> None:
     """Compile or load every kernel that a request could need, whichever set it draws and whatever its verdict."""
     for pixels in _samples(model):
         model.judge.opinions(pixels)

@@ -1,0 +1,1 @@
+"""What the service and the dashboard share as web servers."""
