@@ -29,7 +29,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sipts.errors import SiptsError
 from sipts_store.disk_reserve import DiskReserve
 from sipts_store.errors import DiskFull, Outage
-from sipts_store.location import describe, redact, servers
+from sipts_store.location import hide_password, servers, shown_location
 
 SQLITE_ERRORS = {
     sqlite3.SQLITE_BUSY: Outage,
@@ -69,7 +69,7 @@ READING, WRITING = (
 class Database:
     def __init__(self, url: URL) -> None:
         self._url = url
-        self.location = describe(url)
+        self.location = shown_location(url)
         self.is_sqlite = url.drivername == "sqlite"
         self.engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
         self.reserve = DiskReserve(str(url.database)) if self.is_sqlite else None
@@ -127,7 +127,7 @@ class Database:
             raise self._translated(error) from None  # The original might quote the password.
 
     def _translated(self, error: exc.DBAPIError) -> SiptsError:
-        cause = redact(str(error.orig), self._url).strip().partition("\n")[0]
+        cause = hide_password(str(error.orig), self._url).strip().partition("\n")[0]
         if self.is_sqlite:
             outage = SQLITE_ERRORS.get(getattr(error.orig, "sqlite_errorcode", 0) & 0xFF)
         else:

@@ -26,7 +26,7 @@ def home() -> Path:
     return folder
 
 
-def locate(text: str | None = None) -> URL:
+def database_url(text: str | None = None) -> URL:
     """The given URL, or else SIPTS_DATABASE_URL, or else SQLite in the home."""
     text = text or os.environ.get("SIPTS_DATABASE_URL")
     url = _parse(text) if text else URL.create("sqlite", database=str(home() / "sipts.db"))
@@ -35,7 +35,8 @@ def locate(text: str | None = None) -> URL:
     return url
 
 
-def describe(url: URL) -> str:
+def shown_location(url: URL) -> str:
+    """With no user or password."""
     if url.drivername == "sqlite":
         return str(url.database)
     return f"postgresql://{','.join(servers(url))}" + (f"/{url.database}" if url.database else "")
@@ -53,7 +54,7 @@ def servers(url: URL) -> list[str]:
     ]
 
 
-def redact(text: str, url: URL) -> str:
+def hide_password(text: str, url: URL) -> str:
     for password in filter(None, [url.password, *url.normalized_query.get("password", ())]):
         text = text.replace(password, "***")
     return text

@@ -10,7 +10,7 @@ from sipts_store.events import Events
 from sipts_store.history import History
 from sipts_store.jobs import Jobs
 from sipts_store.leases import Leases
-from sipts_store.location import locate
+from sipts_store.location import database_url
 from sipts_store.models import Models
 from sipts_store.work import Work
 from sipts_store.workers import Workers
@@ -43,7 +43,7 @@ class Store:
 
 def open_store(url: str | None = None) -> Store:
     """The database at `url`, or where the environment says. An empty one is set up."""
-    store = Store(Database(locate(url)))
+    store = Store(Database(database_url(url)))
     try:
         schema.prepare(store.db)
     except BaseException:
@@ -54,5 +54,5 @@ def open_store(url: str | None = None) -> Store:
 
 def upgrade(url: str | None = None) -> tuple[str, str | None]:
     """Bring the schema up to date. Returns where the database is, and the revision that it had, if any."""
-    with Store(Database(locate(url))) as store:
+    with Store(Database(database_url(url))) as store:
         return store.location, schema.upgrade(store.db)

@@ -10,7 +10,7 @@ import sipts
 from sipts.engine.tasks import Task
 from sipts_orchestrator.submit import submit_images
 from sipts_store import open_store
-from sipts_workers import roster
+from sipts_workers import live_workers
 from sipts_workers.broker import Broker
 from tests.servers import eventually
 
@@ -67,7 +67,7 @@ class Cluster:
         return [worker for worker in self._workers if worker.poll() is None]
 
     def scale(self, count):
-        """Have this many workers, and wait until the roster has them and no others."""
+        """Have this many workers, and wait until Redis lists them and no others."""
         for worker in self.workers[count:]:
             worker.terminate()
             worker.wait()
@@ -76,7 +76,7 @@ class Cluster:
         eventually(lambda: self.joined() == {worker.pid for worker in self.workers})
 
     def joined(self):
-        return {int(name.split("-")[1]) for name in roster.read(self.broker.redis).workers}
+        return {int(name.split("-")[1]) for name in live_workers.read(self.broker.redis).workers}
 
     def rule(self, **rules):
         """Replace the rules that rigged workers follow.

@@ -16,13 +16,13 @@ import numpy as np
 from sipts.engine.tasks import Evaluator
 from sipts.filters import registry
 from sipts_cli.main import run
-from sipts_workers import delivery
-from sipts_workers.desk import Desk
+from sipts_workers import reply_delivery
+from sipts_workers.task_handler import TaskHandler
 
 
 def rig(folder):
-    evaluate, handle = Evaluator.__call__, Desk.handle
-    first_results, retry_seconds = {}, delivery.RETRY_SECONDS
+    evaluate, handle = Evaluator.__call__, TaskHandler.handle
+    first_results, retry_seconds = {}, reply_delivery.RETRY_SECONDS
 
     def rules():
         return json.loads((folder / "rules").read_text())
@@ -49,12 +49,12 @@ def rig(folder):
         return evaluate(self, task)
 
     def rigged_handle(self, *order):
-        delivery.RETRY_SECONDS = rules().get("retry_seconds", retry_seconds)
+        reply_delivery.RETRY_SECONDS = rules().get("retry_seconds", retry_seconds)
         if rules().get("twice"):
             handle(self, *order)
         return handle(self, *order)
 
-    Evaluator.__call__, Desk.handle = rigged_evaluate, rigged_handle
+    Evaluator.__call__, TaskHandler.handle = rigged_evaluate, rigged_handle
 
 
 def change_filter(how, name):

@@ -7,7 +7,8 @@ import pytest
 from sipts import sequences
 from sipts.filters import image_filter, registry
 from sipts_orchestrator.running import in_background
-from sipts_workers.dispatch import MAX_FAILURES
+from sipts_workers import task_format
+from sipts_workers.celery_runner import MAX_FAILURES
 from tests.servers import eventually
 
 
@@ -40,6 +41,12 @@ def test_workers_that_lack_a_plug_in_filter_say_so(cluster, plug_in, orchestrato
     job = jobs.submit(filters=["halve"])
     assert jobs.noted(job, "waiting for workers, as").endswith("refuses: the filter halve is not installed there")
     assert "the filter halve is not installed" in cluster.log()
+
+
+def test_a_task_in_another_versions_form_is_refused(cluster, orchestrator, jobs, monkeypatch):
+    cluster.scale(2)
+    monkeypatch.setattr(task_format, "pack", lambda task: [[*task, "a field of a later version"], {}])
+    assert "another version of sipts" in jobs.noted(jobs.submit(), "waiting for workers, as")
 
 
 def test_a_filters_own_os_error_is_no_outage(cluster, plug_in, orchestrator, jobs):

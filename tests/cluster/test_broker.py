@@ -60,7 +60,7 @@ def test_as_many_jobs_as_an_orchestrator_may_run_can_each_wait_on_redis(redis):
 
 
 def test_a_redis_that_lacks_a_command_is_called_too_old(redis):
-    with Broker(redis.url()) as broker, pytest.raises(Outage, match="needs Redis 7"), broker.reaching():
+    with Broker(redis.url()) as broker, pytest.raises(Outage, match="needs Redis 7"), broker.errors_as_outages():
         broker.redis.execute_command("FROM-A-LATER-VERSION")
 
 

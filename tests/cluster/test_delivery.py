@@ -10,9 +10,9 @@ import pytest
 
 from sipts import SiptsError
 from sipts.engine.tasks import Task
-from sipts_workers import delivery
+from sipts_workers import reply_delivery
 from sipts_workers.broker import Broker
-from sipts_workers.dispatch import MAX_FAILURES
+from sipts_workers.celery_runner import MAX_FAILURES
 from sipts_workers.messages import Reply
 from sipts_workers.runners import open_runners
 from tests.servers import LOOPBACK, eventually
@@ -116,11 +116,13 @@ def test_a_redis_full_of_replies_is_emptied_and_nothing_is_computed_again(cluste
 def test_any_reply_arrives_whole_or_not_at_all(redis):
     rng = np.random.default_rng(0)
     with Broker(redis.url()) as broker:
-        for size in [0, *rng.integers(1, 40 * delivery.SMALLEST_PIECE, 20)]:
+        for size in [0, *rng.integers(1, 40 * reply_delivery.SMALLEST_PIECE, 20)]:
             result = rng.integers(256, size=size, dtype=np.uint8)
-            assert delivery.ReplySender(broker, "worker").send("run", Reply("task", "worker", "done", result=result))
+            assert reply_delivery.ReplySender(broker, "worker").send(
+                "run", Reply("task", "worker", "done", result=result)
+            )
             if evicted := size % 2 and broker.redis.keys("sipts:pieces:*"):
                 broker.redis.lpop(*evicted)
-            replies, _ = delivery.collect(broker.redis, "run", 16, 1)
+            replies, _ = reply_delivery.collect(broker.redis, "run", 16, 1)
             assert [reply.result.tobytes() for reply in replies] == ([] if evicted else [result.tobytes()])
             assert not broker.redis.keys("sipts:*")

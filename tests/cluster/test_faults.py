@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from sipts_orchestrator.running import in_background
-from sipts_workers import dispatch
+from sipts_workers import celery_runner
 from tests.cluster.rig import kill
 from tests.servers import eventually
 
@@ -75,7 +75,7 @@ def test_a_worker_without_its_database_does_not_fail_the_job(cluster, orchestrat
     eventually(cluster.begun)
     cluster.postgres.stop()
     cluster.rule()
-    eventually(lambda: max(Counter(task for _, task in cluster.begun()).values()) > dispatch.MAX_FAILURES)
+    eventually(lambda: max(Counter(task for _, task in cluster.begun()).values()) > celery_runner.MAX_FAILURES)
     cluster.postgres.start()
     jobs.assert_same_as_embedded(job)
 

@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 
 from sipts_orchestrator.fleet import fleet
-from sipts_workers import dispatch, losses, roster
+from sipts_workers import celery_runner, live_workers, lost_tasks
 from tests.cluster.rig import SIPTS
 from tests.servers import eventually
 
@@ -58,10 +58,12 @@ def test_the_search_command_needs_only_workers(cluster, sets, tiny, found):
 def test_slow_tasks_are_not_sent_again(cluster, orchestrator, jobs):
     cluster.scale(2)
     job = jobs.stuck_midway()
-    time.sleep(roster.ALIVE_SECONDS + 2 * losses.GRACE_SECONDS)  # Long enough to give up a task that was lost.
+    time.sleep(
+        live_workers.ALIVE_SECONDS + 2 * lost_tasks.GRACE_SECONDS
+    )  # Long enough to give up a task that was lost.
     seen = fleet(cluster.store)
     assert (seen.slots, seen.running_jobs, seen.problem) == (2, 1, None)
-    assert 0 < seen.queued_tasks <= dispatch.TASKS_PER_SLOT * seen.slots
+    assert 0 < seen.queued_tasks <= celery_runner.TASKS_PER_SLOT * seen.slots
     cluster.rule()
     jobs.assert_same_as_embedded(job)
     computed = Counter(task for _, task in cluster.begun() if task.kind == "statistics")

@@ -16,7 +16,7 @@ from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit_images
 from sipts_store import Outage, open_store
 from sipts_store.events import Flagged
-from sipts_store.location import describe, locate
+from sipts_store.location import database_url, shown_location
 from sipts_workers.runners import open_runners
 from tests.servers import PgBouncer, Postgres, free_port
 
@@ -94,11 +94,11 @@ def test_of_several_hosts_the_one_that_takes_writes_is_used(postgres):
 @pytest.mark.parametrize("hosts", ["a", "[::1]:5", "a,b", "a:1,b", "a,[::1]:2,c:3", "%2Frun%2Fdb", "%2Frun:6,b:7"])
 def test_hosts_are_read_as_libpq_reads_them(hosts):
     text = f"postgresql://user:pass,%2Fword@{hosts}/name?sslmode=require"
-    url = locate(text)
+    url = database_url(text)
     _, ours = url.get_dialect()().create_connect_args(url)
     given = {name: str(value) for name, value in ours.items() if str(value).strip(",")}
     assert given == {name: value for name, value in conninfo_to_dict(text).items() if value.strip(",")}
-    assert describe(url) == f"postgresql://{unquote(hosts)}/name"
+    assert shown_location(url) == f"postgresql://{unquote(hosts)}/name"
 
 
 def test_a_standby_is_worth_waiting_for_and_a_limit_is_not(postgres):

@@ -45,7 +45,7 @@ class Broker:
         self.celery = _celery(url, timeout)
 
     @contextmanager
-    def reaching(self) -> Iterator[None]:
+    def errors_as_outages(self) -> Iterator[None]:
         """Turn whatever goes wrong with Redis into an Outage."""
         try:
             yield
@@ -58,7 +58,7 @@ class Broker:
             raise Outage(f"The broker at {self.location} is unavailable: {cause}") from None
 
     @contextmanager
-    def sending(self) -> Iterator[Callable[[str, str, tuple[Any, ...]], None]]:
+    def batch_sender(self) -> Iterator[Callable[[str, str, tuple[Any, ...]], None]]:
         """Gives `send(queue, id, arguments)`. The tasks leave together, in one round trip.
 
         They are Celery's own messages, without `send_task`'s routing and declaring, which cost more than all the rest.
@@ -75,7 +75,7 @@ class Broker:
 
     def queued(self, workers: Iterable[str]) -> int:
         """How many tasks wait in the shared queue and in these workers' own."""
-        with self.reaching(), self.redis.pipeline() as lengths:
+        with self.errors_as_outages(), self.redis.pipeline() as lengths:
             for queue in (SHARED_QUEUE, *map(own_queue, workers)):
                 lengths.llen(queue)
             return sum(lengths.execute())

@@ -1,4 +1,4 @@
-"""What a job and a worker say to each other. An order is a Celery task; its reply goes on a Redis list."""
+"""What a job and a worker say to each other. A task goes through Celery; its reply goes on a Redis list."""
 
 import io
 import json
@@ -7,9 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from sipts import sequences
-from sipts.engine.tasks import Result, Task, fingerprint
-from sipts.errors import SiptsError
+from sipts.engine.tasks import Result
 
 KEEP_SECONDS = 600
 """How long Redis keeps what no one collects."""
@@ -36,14 +34,6 @@ class Reply:
         stream = io.BytesIO(data)
         id, worker, outcome, reason = json.loads(stream.readline())
         return cls(id, worker, outcome, reason, np.load(stream, allow_pickle=False) if outcome == "done" else None)
-
-
-def fingerprints(task: Task) -> dict[str, str]:
-    """What this installation computes with the task's method, alone and with each of its filters."""
-    try:
-        return {name: fingerprint(task.method, name) for name in (sequences.NOTHING, *sequences.names(task.sequence))}
-    except OSError as error:  # Raised while sending, it would pass for an outage of the broker and be waited out.
-        raise SiptsError(f"'{task.sequence}' failed on the orchestrator: {error}") from error
 
 
 def inbox_key(run: str) -> str:

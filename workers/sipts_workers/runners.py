@@ -9,7 +9,7 @@ from sipts.engine.local import thread_runner
 from sipts.engine.tasks import Result, Runner, Task
 from sipts.threads import cores
 from sipts_store import Store
-from sipts_workers.pulse import new_name, reporting
+from sipts_workers.heartbeats import listed_in_store, unique_worker_name
 
 Waiting = Callable[[str | None], None]
 """A runner calls this whenever it waits, with a note for the user or None if all is well. It is cheap, and it raises
@@ -32,7 +32,7 @@ def open_runners(store: Store, threads: int | None = None) -> AbstractContextMan
 def _on_celery(url: str) -> Iterator[Runners]:
     # Celery is slow to import, and most searches never need it.
     from sipts_workers.broker import Broker
-    from sipts_workers.dispatch import CeleryRunner
+    from sipts_workers.celery_runner import CeleryRunner
 
     runs: set[str] = set()
     with Broker(url) as broker:
@@ -41,7 +41,10 @@ def _on_celery(url: str) -> Iterator[Runners]:
 
 @contextmanager
 def _on_threads(store: Store, threads: int) -> Iterator[Runners]:
-    with thread_runner(store.blobs, threads) as shared, reporting(store, new_name("threads"), threads) as count:
+    with (
+        thread_runner(store.blobs, threads) as shared,
+        listed_in_store(store, unique_worker_name("threads"), threads) as count,
+    ):
 
         def run(waiting: Waiting, tasks: Iterable[Task]) -> Iterator[tuple[Task, Result]]:
             for finished in shared(tasks):

@@ -2,23 +2,21 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from celery.worker import state
 from celery.worker.consumer import Consumer
 from kombu import Connection, Queue
 
-from sipts.engine.tasks import Evaluator, Task, fingerprint
+from sipts.engine.tasks import Evaluator
 from sipts.errors import SiptsError
-from sipts.filters import all_filters
-from sipts.settings import Settings
 from sipts.threads import serial_blas
 from sipts_store import Outage, Store
-from sipts_workers import roster
+from sipts_workers import live_workers, task_format
 from sipts_workers.broker import SHARED_QUEUE, TASK, Broker, own_queue
-from sipts_workers.desk import Desk
-from sipts_workers.pulse import beating, new_name, reporting
+from sipts_workers.heartbeats import listed_in_store, sending_heartbeats, unique_worker_name
+from sipts_workers.task_handler import TaskHandler
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +27,14 @@ def work(store: Store, broker: Broker, slots: int, cache_bytes: int, healthy: Ca
 
     `healthy` is called whenever a heartbeat has reached the broker.
     """
-    _warm_up()
-    name = new_name("worker")
-    desk = Desk(broker, Evaluator(store.blobs, cache_bytes), name, slots)
-    with reporting(store, name, slots) as count, _present(broker, name, slots, healthy):
+    task_format.compile_default_kernels()
+    name = unique_worker_name("worker")
+    handler = TaskHandler(broker, Evaluator(store.blobs, cache_bytes), name, slots)
+    with listed_in_store(store, name, slots) as count, _listed_in_broker(broker, name, slots, healthy):
 
         @broker.celery.task(name=TASK, bind=True, shared=False)
-        def evaluate(self: Any, run: str, task: list[Any], fingerprints: dict[str, str], alone: bool) -> None:
-            if desk.handle(self.request.id, run, Task(*task), fingerprints, alone):
+        def evaluate(self: Any, run: str, packed_task: Any, alone: bool) -> None:
+            if handler.handle(self.request.id, run, packed_task, alone):
                 count()
 
         log.info("%s, concurrency %d: tasks from %s, images from %s.", name, slots, broker.location, store.location)
@@ -66,22 +64,15 @@ class _PromptConsumer(Consumer):
         return super().ensure_connected(conn)
 
 
-def _warm_up() -> None:
-    """Compile the default method's kernels before joining, so that no job waits on a newcomer's first tasks."""
-    for found in all_filters():
-        with suppress(Exception):  # A broken filter should fail the jobs that use it, not the worker.
-            fingerprint(Settings.of().method, found.name)
-
-
 @contextmanager
-def _present(broker: Broker, name: str, slots: int, healthy: Callable[[], None]) -> Iterator[None]:
+def _listed_in_broker(broker: Broker, name: str, slots: int, healthy: Callable[[], None]) -> Iterator[None]:
     reached = True
 
     def beat() -> None:
         nonlocal reached
         try:
-            with broker.reaching():
-                roster.announce(broker.redis, name, slots, lambda: list(state.requests))
+            with broker.errors_as_outages():
+                live_workers.send_report(broker.redis, name, slots, lambda: list(state.requests))
             reached = True
             healthy()
         except Outage as outage:
@@ -90,8 +81,8 @@ def _present(broker: Broker, name: str, slots: int, healthy: Callable[[], None])
             reached = False
 
     def leave() -> None:
-        with broker.reaching():
-            roster.remove(broker.redis, name)
+        with broker.errors_as_outages():
+            live_workers.remove(broker.redis, name)
 
-    with beating(beat, roster.BEAT_SECONDS, leave):
+    with sending_heartbeats(beat, live_workers.BEAT_SECONDS, leave):
         yield

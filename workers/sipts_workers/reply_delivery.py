@@ -48,7 +48,7 @@ class ReplySender:
         except Outage as outage:
             why = f"a result of {len(data) / 1e6:.1f} MB could not be delivered. {outage}"
             log.warning("Gave up on a task: %s", why)
-            with self._broker.reaching():
+            with self._broker.errors_as_outages():
                 self._post(run, reply.id, Reply(reply.id, self._worker, "undelivered", why).to_bytes())
             return False
         return True
@@ -58,7 +58,7 @@ class ReplySender:
         deadline = None
         while True:
             try:
-                with self._broker.reaching():
+                with self._broker.errors_as_outages():
                     action()
                 return
             except Outage:
@@ -80,7 +80,7 @@ class ReplySender:
                 self._adapt(len(piece), time.monotonic() - began)
             self._post(run, task, IN_PIECES + json.dumps([key, len(data)]).encode())
         except BaseException:
-            with suppress(Outage), self._broker.reaching():
+            with suppress(Outage), self._broker.errors_as_outages():
                 self._broker.redis.delete(key)
             raise
 

@@ -16,23 +16,23 @@ ALIVE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class Presence:
+class WorkerReport:
     slots: int
     seen: float
-    holding: list[str]
+    held_tasks: list[str]
     """The tasks that it had taken and not yet answered, at `seen` or a moment later."""
 
 
 @dataclass(frozen=True)
-class Roster:
+class LiveWorkers:
     now: float
-    workers: dict[str, Presence]
+    workers: dict[str, WorkerReport]
 
 
-def announce(redis: Redis, worker: str, slots: int, holding: Callable[[], list[str]]) -> None:
-    now = seconds(redis.time())  # Read first, so that the list is never older than its date.
+def send_report(redis: Redis, worker: str, slots: int, held_tasks: Callable[[], list[str]]) -> None:
+    now = redis_seconds(redis.time())  # Read first, so that the list is never older than its date.
     together = redis.pipeline()
-    together.hset(KEY, worker, json.dumps([slots, now, holding()]))
+    together.hset(KEY, worker, json.dumps([slots, now, held_tasks()]))
     together.expire(KEY, KEEP_SECONDS)
     together.execute()
 
@@ -42,22 +42,22 @@ def remove(redis: Redis, worker: str) -> None:
     redis.hdel(KEY, worker)
 
 
-def read(redis: Redis) -> Roster:
-    """The live workers. The others are struck off, and come back with their next beat if they only stalled."""
+def read(redis: Redis) -> LiveWorkers:
+    """The live workers. The others are removed, and come back with their next beat if they only stalled."""
     together = redis.pipeline()
     together.time()
     together.hgetall(KEY)
     time, entries = together.execute()
-    roster = Roster(seconds(time), {})
+    live = LiveWorkers(redis_seconds(time), {})
     for name, entry in entries.items():
-        presence = Presence(*json.loads(entry))
-        if presence.seen > roster.now - ALIVE_SECONDS:
-            roster.workers[name.decode()] = presence
+        report = WorkerReport(*json.loads(entry))
+        if report.seen > live.now - ALIVE_SECONDS:
+            live.workers[name.decode()] = report
         else:
             remove(redis, name.decode())
-    return roster
+    return live
 
 
-def seconds(time: Any) -> float:
+def redis_seconds(time: Any) -> float:
     """From the reply to Redis's TIME."""
     return time[0] + time[1] / 1e6

@@ -13,13 +13,13 @@ from sipts_store import Store
 REPORT_SECONDS = 2.0
 
 
-def new_name(role: str) -> str:
+def unique_worker_name(role: str) -> str:
     """Never used twice, although a restarted container keeps its host name and process number."""
     return f"{role}-{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"
 
 
 @contextmanager
-def beating(beat: Callable[[], None], seconds: float, leave: Callable[[], None]) -> Iterator[None]:
+def sending_heartbeats(beat: Callable[[], None], seconds: float, leave: Callable[[], None]) -> Iterator[None]:
     """Call `beat` now and at this interval, and `leave` at the end. One that fails is skipped."""
     over = threading.Event()
 
@@ -31,7 +31,7 @@ def beating(beat: Callable[[], None], seconds: float, leave: Callable[[], None])
         with suppress(SiptsError):
             leave()
 
-    thread = threading.Thread(target=loop, name="sipts-pulse", daemon=True)
+    thread = threading.Thread(target=loop, name="sipts-heartbeat", daemon=True)
     thread.start()
     try:
         yield
@@ -41,7 +41,7 @@ def beating(beat: Callable[[], None], seconds: float, leave: Callable[[], None])
 
 
 @contextmanager
-def reporting(store: Store, name: str, slots: int) -> Iterator[Callable[[], None]]:
+def listed_in_store(store: Store, name: str, slots: int) -> Iterator[Callable[[], None]]:
     """List a worker in the store while this is open. It gives the function that counts a finished task."""
     done, lock = 0, threading.Lock()
 
@@ -50,5 +50,7 @@ def reporting(store: Store, name: str, slots: int) -> Iterator[Callable[[], None
         with lock:
             done += 1
 
-    with beating(lambda: store.workers.beat(name, slots, done), REPORT_SECONDS, lambda: store.workers.leave(name)):
+    with sending_heartbeats(
+        lambda: store.workers.beat(name, slots, done), REPORT_SECONDS, lambda: store.workers.leave(name)
+    ):
         yield count
