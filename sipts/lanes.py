@@ -9,7 +9,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 
@@ -55,7 +54,8 @@ def _copy_bytes(_: Any, source: Any, start: Any, target: Any, at: Any, count: An
             builder.gep(context.make_array(signature.args[i])(context, builder, arguments[i]).data, [arguments[i + 1]])
             for i in (0, 2)
         )
-        cgutils.raw_memcpy(builder, written, read, arguments[4], 1)
+        memcpy = builder.module.declare_intrinsic("llvm.memcpy", [written.type, read.type, arguments[4].type])
+        builder.call(memcpy, [written, read, arguments[4], ir.IntType(1)(0)])  # The last says that it is not volatile.
 
     return types.void(source, types.intp, target, types.intp, types.intp), build
 

@@ -47,6 +47,7 @@ def run(settings: ServerSettings) -> None:
     log.setLevel(logging.INFO)
     listener, url = settings.listen()
     pages = st.App(app.main, on_script_error=app.apologise)
+    # Not public. Its files yield to the user's environment variables, and those cannot hold an empty list.
     load_config_options(OPTIONS | theme.OPTIONS)
     server = make_server(AccessCheck(pages, settings), websockets=True, shutdown_seconds=3)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that running jobs go back to the queue.

@@ -61,15 +61,16 @@ class Broker:
     def batch_sender(self) -> Iterator[Callable[[str, str, tuple[Any, ...]], None]]:
         """Gives `send(queue, id, arguments)`. The tasks leave together, in one round trip.
 
-        They are Celery's own messages, without `send_task`'s routing and declaring, which cost more than all the rest.
+        They follow version 2 of Celery's message protocol. Its `send_task` would spend more on routing and declaring
+        than all the rest costs.
         """
         with self.celery.producer_or_acquire() as producer, producer.batch():
 
             def send(queue: str, id: str, arguments: tuple[Any, ...]) -> None:
-                headers, properties, body, _ = self.celery.amqp.as_task_v2(
-                    id, TASK, arguments, ignore_result=True, argsrepr=repr(arguments), kwargsrepr="{}"
-                )
-                producer.publish(body, routing_key=queue, serializer="json", headers=headers, **properties)
+                headers = {"lang": "py", "task": TASK, "id": id, "root_id": id, "ignore_result": True}
+                headers |= {"argsrepr": repr(arguments), "kwargsrepr": "{}"}
+                body: Any = arguments, {}, None
+                producer.publish(body, routing_key=queue, serializer="json", headers=headers, correlation_id=id)
 
             yield send
 

@@ -153,7 +153,8 @@ class _Run:
         elif all(
             seen < entry.sent - LOOK_SECONDS for name, seen in self._last_seen.items() if name not in live.workers
         ):
-            self._count_undelivered(entry, begun_by or "a live worker", "a task or its result was lost in Redis")
+            cause = "a task or its result was lost in Redis, unless a worker of another version dropped it"
+            self._count_undelivered(entry, begun_by or "a live worker", cause)
 
     def _send(self) -> None:
         if not (self._unsent and self._willing()):

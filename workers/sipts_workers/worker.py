@@ -1,12 +1,14 @@
 """A Celery worker. It runs tasks on threads: the kernels release the GIL, and one cache of shards serves them all."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from celery.worker import state
+from celery import signals
 from celery.worker.consumer import Consumer
+from celery.worker.state import maybe_shutdown
 from kombu import Connection, Queue
 
 from sipts.engine.tasks import Evaluator
@@ -39,40 +41,50 @@ def work(store: Store, broker: Broker, slots: int, cache_bytes: int, healthy: Ca
 
         log.info("%s, concurrency %d: tasks from %s, images from %s.", name, slots, broker.location, store.location)
         # Declaring it would leave keys in Redis for every worker that ever ran.
-        broker.celery.amqp.queues.add(Queue(own_queue(name), no_declare=True))
+        broker.celery.conf.task_queues = [Queue(SHARED_QUEUE), Queue(own_queue(name), no_declare=True)]
         worker = broker.celery.Worker(
             hostname=name,
             pool_cls="threads",
             concurrency=slots,
-            queues=[SHARED_QUEUE, own_queue(name)],
-            consumer_cls=_PromptConsumer,
+            consumer_cls=_QuickReconnectConsumer,
             without_mingle=True,
             without_gossip=True,
             quiet=True,
             loglevel=logging.WARNING,
         )
+        told_to_stop = threading.Event()
+        signals.worker_shutting_down.connect(lambda **_: told_to_stop.set(), weak=False)
         worker.start()
-    if worker.exitcode and state.should_stop is None:  # Celery counts even a calm Ctrl-C as a failure.
+    if worker.exitcode and not told_to_stop.is_set():  # Celery counts even a calm Ctrl-C as a failure.
         raise SiptsError("The worker ended abnormally; the lines above say why.")
 
 
-class _PromptConsumer(Consumer):
+class _QuickReconnectConsumer(Consumer):
     """Celery's own pauses between attempts to reconnect grow to 30 seconds, and no setting shortens them."""
 
     def ensure_connected(self, conn: Connection) -> Connection:
-        conn.ensure_connection(interval_start=1, interval_step=0, interval_max=1, callback=state.maybe_shutdown)
+        conn.ensure_connection(interval_start=1, interval_step=0, interval_max=1, callback=maybe_shutdown)
         return super().ensure_connected(conn)
+
+
+def _held_tasks() -> set[str]:
+    """The tasks that this worker has taken and not yet ended, kept up to date. Its pool runs all that it takes."""
+    held: set[str] = set()
+    signals.task_received.connect(lambda request, **_: held.add(request.id), weak=False)
+    signals.task_revoked.connect(lambda request, **_: held.discard(request.id), weak=False)
+    signals.task_postrun.connect(lambda task_id, **_: held.discard(task_id), weak=False)
+    return held
 
 
 @contextmanager
 def _listed_in_broker(broker: Broker, name: str, slots: int, healthy: Callable[[], None]) -> Iterator[None]:
-    reached = True
+    reached, held = True, _held_tasks()
 
     def beat() -> None:
         nonlocal reached
         try:
             with broker.errors_as_outages():
-                live_workers.send_report(broker.redis, name, slots, lambda: list(state.requests))
+                live_workers.send_report(broker.redis, name, slots, lambda: list(held))
             reached = True
             healthy()
         except Outage as outage:
