@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sipts_cli import options
-from sipts_cli.output import facts, print_json, say, table, when
+from sipts_cli.output import facts, print_json, say, table, tell, when
 from sipts_cli.progress import progress_bar
 
 app = typer.Typer(help="List, add, inspect and delete stored sets of images.")
@@ -33,15 +33,23 @@ def list_datasets(limit: options.Limit = 50, as_json: options.AsJson = False) ->
 def add(
     paths: Annotated[list[str], typer.Argument(metavar="PATH…", help="Together they make one dataset.")],
     name: Annotated[str | None, typer.Option(help="By default, the end of the first path.")] = None,
+    prepared: Annotated[bool, typer.Option("--prepared", help="They have been resized and cropped already.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Store images. Those that are stored already are not stored again."""
+    from sipts.images.batch import Unreadable
     from sipts_orchestrator.datasets import import_dataset
 
+    unreadable: list[Unreadable] = []
     with options.connect() as store, progress_bar() as bar:
-        dataset, new = import_dataset(store, paths, name, partial(bar.reading, "images"))
+        progress = partial(bar.reading, "images")
+        dataset, new = import_dataset(
+            store, paths, name, progress, left_out=unreadable.append, prepared=prepared, trusted=True
+        )
+    for item in unreadable:
+        tell(f"Left out {item}")
     if as_json:
-        print_json({**asdict(dataset), "new": new})
+        print_json({**asdict(dataset), "new": new, "unreadable_files": list(map(asdict, unreadable))})
     else:
         say(f"Dataset {dataset.id}, {dataset.name}, {'now' if new else 'already'} has these {dataset.images:,} images.")
 
@@ -60,14 +68,19 @@ def show(key: Key, as_json: options.AsJson = False) -> None:
         {
             "Dataset": f"{stored.id}, {stored.name}",
             "Images": f"{stored.images:,}, {'colour' if stored.colour else 'grey'}, {stored.sizes}",
+            "Prepared": "yes" if content.prepared else "no",
             "Duplicates": f"{content.duplicates:,}",
             "Saved lossily": f"{content.lossy:,}",
+            "Saved as": content.saved_as,
             "Skipped files": f"{content.skipped:,}{examples}",
+            "Left out": f"{content.unreadable:,}",
             "Added": when(stored.created),
             "Digest": stored.digest,
             "Used by jobs": ", ".join(map(str, jobs)) or "none",
         }
     )
+    if content.unreadable_files:
+        table(["File", "Cause"], ([item.source, item.error] for item in content.unreadable_files), "Left out")
 
 
 @app.command()

@@ -1,90 +1,64 @@
 """The one loader: any source of images becomes a stream of batches."""
 
 import os
-import tarfile
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import groupby
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, starmap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from sipts.errors import SiptsError
 from sipts.images import files
-from sipts.images.arrays import array_batches, as_array, to_8_bits, white_of, without_alpha
-from sipts.images.batch import BATCH_BYTES, Batch, Pixels, Unreadable
-from sipts.images.decoding import decode, is_lossy
-from sipts.images.files import IMAGE_SUFFIXES, File, Skipped
-from sipts.images.numpy_files import open_npy, open_npz
-from sipts.images.parallel import decode_all
+from sipts.images.archives import DAMAGE
+from sipts.images.arrays import array_batches, as_array
+from sipts.images.batch import Batch, Unreadable
+from sipts.images.batching import Item, Single, batched
+from sipts.images.clutter import why_unjudged
+from sipts.images.containers import UNTRUSTED, container_of, split_key
+from sipts.images.decoding import decode, decode_image
+from sipts.images.files import File
+from sipts.images.image_formats import IMAGE_SUFFIXES
+from sipts.images.parallel import decode_all, prepare_all
+from sipts.images.samples import each, without_labels
+from sipts.pipeline import Pipeline
 
-__all__ = ["Source", "decode", "read"]
+__all__ = ["ImageFile", "Skipped", "Source", "decode", "read", "read_each"]
 
 Source = Any
-"""A path, a NumPy array, a torch tensor, a PIL image, a Batch, or an iterable of any of these."""
+"""A path, an image file's bytes, an array, a tensor, a PIL image, a Batch, or a dataset or iterable of any of these."""
 
-TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
-PICKLE_SUFFIXES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
+ImageFile = str | os.PathLike | files.InMemory | Image.Image
+"""One image that is not an array."""
 
-
-class _Image(NamedTuple):
-    """One image that waits to be batched with its neighbours."""
-
-    pixels: Pixels
-    source: str
-    lossy: bool = False
-    rounded: bool = False
-    original: str = ""
+Skipped = Callable[[str], None]
 
 
-_Item = Batch | Unreadable | _Image
-
-
-def read(source: Source, skipped: Skipped | None = None, channels: int | None = None) -> Iterator[Batch | Unreadable]:
+def read(
+    source: Source,
+    skipped: Skipped | None = None,
+    channels: int | None = None,
+    *,
+    pipeline: Pipeline | None = None,
+    trusted: bool = False,
+) -> Iterator[Batch | Unreadable]:
     """Stream the images of `source` in order, with neighbours of one shape in batches of a few megabytes.
 
-    A broken image yields an Unreadable; a source that is wrong as a whole raises SiptsError. `skipped` is told the
-    name of each file that is not an image. `channels` only settles whether a 3×H×W array is one image or three.
+    A broken image, or an unread file that may hold images, yields an Unreadable; a source that is wrong as a whole
+    raises SiptsError. `skipped` is told the name of every other file that is not an image. `channels` only settles
+    whether a 3×H×W array is one image or three. `trusted` says that a local user named the paths, on the command
+    line or in Python; without it no PyTorch file is opened.
+
+    Every image, a Batch's included, goes through `pipeline`. One with no resize or crop only rotates and flattens.
     """
-    return _batched(_items(source, "", skipped or (lambda name: None), channels))
+    return batched(_Reader(pipeline, skipped or _ignore, channels, trusted).whole(source))
 
 
-def _items(source: Source, name: str, skipped: Skipped, channels: int | None) -> Iterator[_Item]:
-    if isinstance(source, Batch | Unreadable):
-        yield source
-    elif isinstance(source, str | os.PathLike):
-        yield from _path_items(source, skipped, channels)
-    elif hasattr(source, "getbands"):
-        yield _pil_item(source, name or "[0]")
-    elif hasattr(source, "__array__"):
-        yield from _array_items(source, name, channels)
-    elif isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | Mapping):
-        yield from _list_items(source, name, skipped, channels)
-    else:
-        raise SiptsError(f"cannot read images from {type(source).__name__} values; give paths, arrays or PIL images")
-
-
-def _list_items(sources: Iterable[Source], name: str, skipped: Skipped, channels: int | None) -> Iterator[_Item]:
-    empty, may_refill = True, not isinstance(sources, Sequence)
-    for are_image_files, run in groupby(enumerate(sources), key=lambda pair: is_image_file(pair[1])):
-        empty = False
-        if are_image_files:  # A shell's *.png is decoded on all cores, as a folder is.
-            yield from _file_items((files.single_file(Path(path)) for _, path in run), skipped)
-        else:
-            for position, source in run:
-                items = _items(source, f"{name}[{position}]", skipped, channels)
-                yield from map(_copied, items) if may_refill and hasattr(source, "__array__") else items
-    if empty:
-        raise SiptsError("no images were given")
-
-
-def _copied(item: _Item) -> _Item:
-    """Images wait to be batched, and meanwhile a generator may put its next ones in the same buffer."""
-    if isinstance(item, _Image):
-        return item._replace(pixels=item.pixels.copy())
-    return replace(item, pixels=item.pixels.copy()) if isinstance(item, Batch) else item
+def read_each(images: Iterable[ImageFile], pipeline: Pipeline | None = None) -> Iterator[Batch | Unreadable]:
+    """As `read`, with exactly one image or Unreadable for each input. No path is opened as a folder or an archive."""
+    return batched(_Reader(pipeline).one_each(images))
 
 
 def is_image_file(source: Source) -> bool:
@@ -92,98 +66,135 @@ def is_image_file(source: Source) -> bool:
     return named and os.path.isfile(source)  # noqa: PTH113  # Path's own test raises for a path that cannot be reached.
 
 
-def _path_items(source: str | os.PathLike[str], skipped: Skipped, channels: int | None) -> Iterator[_Item]:
-    if source == "":  # Path would take it for the working directory.
-        raise SiptsError("the path of the images is empty")
-    path = Path(source)
-    empty = True
-    try:
-        for item in _open_path(path, skipped, channels):
+def _is_one_file(source: Source) -> bool:
+    return isinstance(source, files.InMemory) or is_image_file(source)
+
+
+def _ignore(name: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class _Reader:
+    pipeline: Pipeline | None
+    skipped: Skipped = _ignore
+    channels: int | None = None
+    trusted: bool = False
+
+    def whole(self, source: Source) -> Iterator[Item]:
+        yield from self.items(without_labels(source), "")
+
+    def one_each(self, images: Iterable[Source]) -> Iterator[Item]:
+        named = ((image, f"[{position}]") for position, image in enumerate(images))
+        for are_open, run in groupby(named, lambda pair: isinstance(pair[0], Image.Image)):
+            if are_open:
+                yield from starmap(self.pil, run)
+            else:
+                yield from self.decoded(starmap(files.one_file, run))
+
+    def items(self, source: Source, name: str) -> Iterator[Item]:
+        if isinstance(source, Unreadable):
+            yield source
+        elif isinstance(source, Batch):
+            yield from prepare_all(source, self.pipeline)
+        elif isinstance(source, str | os.PathLike):
+            yield from self.path(source)
+        elif isinstance(source, files.InMemory):
+            yield from self.decoded([files.one_file(source, name or "[0]")])
+        elif isinstance(source, Image.Image):
+            yield self.pil(source, name or "[0]")
+        elif hasattr(source, "__array__"):
+            yield from self.array(source, name)
+        elif (parts := each(source)) is not None:
+            yield from self.many(parts, name)
+        else:
+            kind = type(source).__name__
+            raise SiptsError(f"cannot read images from {kind} values; give paths, bytes, arrays or PIL images")
+
+    def many(self, sources: Iterable[Source], name: str) -> Iterator[Item]:
+        empty, may_refill = True, not isinstance(sources, Sequence)
+        named = ((without_labels(source), f"{name}[{position}]") for position, source in enumerate(sources))
+        for are_files, run in groupby(named, lambda pair: _is_one_file(pair[0])):
             empty = False
-            yield item
-    except (zipfile.BadZipFile, tarfile.TarError, EOFError) as error:
-        raise SiptsError(f"{path}: not a valid archive, or damaged or cut short") from error
-    except (SiptsError, *files.READ_ERRORS) as error:
-        raise SiptsError(f"{getattr(error, 'filename', None) or path}: {files.describe(error)}") from error
-    if empty:
-        raise SiptsError(f"{path}: holds no image files (archives and arrays inside it are not opened)")
+            if are_files:  # A shell's *.png is decoded on all cores, as a folder is.
+                yield from self.decoded(starmap(files.one_file, run))
+            else:
+                for source, place in run:
+                    items = self.items(source, place)
+                    yield from map(_copied, items) if may_refill and hasattr(source, "__array__") else items
+        if empty:
+            raise SiptsError("no images were given")
 
+    def path(self, source: str | os.PathLike[str]) -> Iterator[Item]:
+        if source == "":  # Path would take it for the working directory.
+            raise SiptsError("the path of the images is empty")
+        path = Path(source)
+        empty = True
+        try:
+            for item in self.opened(path):
+                empty = False
+                yield item
+        except DAMAGE as error:
+            raise SiptsError(f"{path}: not a valid archive, or damaged or cut short") from error
+        except (SiptsError, *files.READ_ERRORS) as error:
+            raise SiptsError(f"{getattr(error, 'filename', None) or path}: {files.describe(error)}") from error
+        if empty:
+            raise SiptsError(f"{path}: holds no image files")
 
-def _open_path(path: Path, skipped: Skipped, channels: int | None) -> Iterator[_Item]:
-    name = path.name.lower()
-    if path.is_dir():
-        yield from _file_items(files.folder_files(path, skipped), skipped)
-    elif name.endswith(".zip"):
-        yield from _file_items(files.zip_files(path, skipped), skipped)
-    elif name.endswith(TAR_SUFFIXES):
-        yield from _file_items(files.tar_files(path, skipped), skipped)
-    elif name.endswith(".npy"):
-        yield from array_batches(open_npy(path), str(path), channels)
-    elif name.endswith(".npz"):
-        with open_npz(path) as array:
-            yield from array_batches(array, str(path), channels)
-    elif name.endswith(PICKLE_SUFFIXES):
-        raise SiptsError("pickles are never loaded, since they can run code; save the images with numpy.save")
-    else:
-        file = files.single_file(path)
-        yield Unreadable(file.source, file.error) if file.error else decode(file.data, file.source)
-
-
-def _file_items(stream: Iterable[File], skipped: Skipped) -> Iterator[_Item]:
-    for file, image in decode_all(stream):
-        if not isinstance(image, str):
-            yield _Image(image, file.source, is_lossy(file.data), False, file.original)
-        elif file.source.lower().endswith(IMAGE_SUFFIXES):
-            yield Unreadable(file.source, image)
+    def opened(self, path: Path) -> Iterator[Item]:
+        file, key = split_key(path)
+        container = container_of(file.name)
+        if path.is_dir():
+            yield from self.decoded(files.folder_files(path))
+        elif container is None:
+            path.stat()  # A missing path is an error, and not a broken image.
+            yield from self.decoded([files.one_file(path, "")])
+        elif container.needs_trust and not self.trusted:
+            raise SiptsError(UNTRUSTED)
         else:
-            skipped(file.source)
+            arguments = (file, key) if container.keyed else (file,)
+            if container.files:
+                yield from self.decoded(container.files(*arguments))
+            elif container.array:
+                for array in container.array(*arguments):
+                    for batch in array_batches(array, files.printable(str(path)), self.channels, self.pipeline):
+                        yield from self.items(batch, "")
+
+    def decoded(self, stream: Iterable[File]) -> Iterator[Item]:
+        for file, image in decode_all(stream, self.pipeline):
+            if not isinstance(image, str):
+                yield Single(image.pixels, file.source, image.encoding, False, file.original)
+            elif cause := why_unjudged(file, image):
+                yield Unreadable(file.source, cause)
+            else:
+                self.skipped(file.source)
+
+    def array(self, source: Source, name: str) -> Iterator[Item]:
+        try:
+            array = source if isinstance(source, np.memmap) else as_array(source)
+            for batch in array_batches(array, name, self.channels, self.pipeline):
+                # In a list of single images, each is named by its place in the list.
+                alone = name and isinstance(batch, Batch) and batch.pixels.size == array.size and len(batch) == 1
+                for item in self.items(batch, name):
+                    if not alone:
+                        yield item
+                    elif isinstance(item, Batch):
+                        yield Single(item.pixels[0], name, rounded=item.rounded)
+                    elif isinstance(item, Unreadable):
+                        yield Unreadable(name, item.error)
+        except SiptsError as error:
+            raise SiptsError(f"the array{name and ' at '}{name} {error}") from error
+
+    def pil(self, image: Image.Image, name: str) -> Item:
+        try:
+            pixels, encoding = decode_image(image, self.pipeline)
+        except SiptsError as error:
+            return Unreadable(name, str(error))
+        return Single(pixels, name, encoding)
 
 
-def _array_items(source: Source, name: str, channels: int | None) -> Iterator[_Item]:
-    try:
-        array = source if isinstance(source, np.memmap) else as_array(source)
-        for batch in array_batches(array, name, channels):
-            # In a list of single images, each is named by its place in the list.
-            alone = name and batch.pixels.size == array.size and len(batch) == 1
-            yield _Image(batch.pixels[0], name, rounded=batch.rounded) if alone else batch
-    except SiptsError as error:
-        raise SiptsError(f"the array{name and ' at '}{name} {error}") from error
-
-
-def _pil_item(image: Any, name: str) -> _Item:
-    try:
-        if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these, not scale them.
-            values = np.asarray(image)[..., None]
-            pixels = to_8_bits(values, 65535 if image.mode.startswith("I;16") else white_of(values))
-        else:
-            mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
-            pixels = without_alpha(np.atleast_3d(np.array(image.convert(mode))))
-    except (SiptsError, OSError, ValueError, SyntaxError) as error:
-        return Unreadable(name, files.describe(error))
-    return _Image(pixels, name, lossy=image.format in ("JPEG", "MPO", "AVIF"))
-
-
-def _batched(items: Iterable[_Item]) -> Iterator[Batch | Unreadable]:
-    run: list[_Image] = []
-    for item in items:
-        if run and not (isinstance(item, _Image) and _continues(run, item)):
-            yield _stack(run)
-            run = []
-        if isinstance(item, _Image):
-            run.append(item)
-        else:
-            yield item
-    if run:
-        yield _stack(run)
-
-
-def _continues(run: list[_Image], image: _Image) -> bool:
-    last = run[-1]
-    alike = image.pixels.shape == last.pixels.shape and image.lossy == last.lossy and image.rounded == last.rounded
-    return alike and (len(run) + 1) * image.pixels.size <= BATCH_BYTES
-
-
-def _stack(run: list[_Image]) -> Batch:
-    images, sources, lossy, rounded, originals = zip(*run, strict=True)
-    pixels = np.array(images) if len(run) > 1 else np.ascontiguousarray(images[0])[None]
-    return Batch(pixels, sources, lossy[0], rounded[0], originals if any(originals) else ())
+def _copied(item: Item) -> Item:
+    """Images wait to be batched, and meanwhile a generator may put its next ones in the same buffer."""
+    if isinstance(item, Single):
+        return item._replace(pixels=item.pixels.copy())
+    return replace(item, pixels=item.pixels.copy()) if isinstance(item, Batch) else item

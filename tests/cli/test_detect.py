@@ -1,13 +1,17 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
+import sipts
+from sipts.pipeline import Pipeline
 from sipts_cli import detect
 
 
@@ -38,6 +42,76 @@ def test_names_stay_text(cli, model, sets):
     assert cli("datasets", "add", "in", "--name", "[/b] :smile:").status == 0
     assert "[/b] :smile:" in cli("datasets", "list").out
     assert cli("datasets", "show", "[/b] :smile:", "--json").json["skipped"] == 1
+
+
+@pytest.fixture
+def folder(found, sets):
+    """Two clean images and two files that are clutter."""
+    Path("in").mkdir()
+    for n, image in enumerate(np.load(sets["clean"])[found.model.score(sets["clean"]).argsort()[:2]]):
+        Image.fromarray(image).save(f"in/{n}.png")
+    Path("in/labels.csv").write_text("0,cat")
+    Path("in/._0.png").write_bytes(b"\0\5\x16\7")
+    return Path("in")
+
+
+def test_nothing_in_a_folder_passes_without_a_word(cli, model, found, sets, folder):
+    evaluate = "evaluate", model, "--clean", folder, "--attack", f"x={sets['dots']}", "--json"
+    for ran in cli("detect", model, folder, "--json"), cli(*evaluate):
+        assert (ran.status, "Skipped 2 files" in ran.err) == (0, True)
+
+    Image.fromarray(np.load(sets["signs"])[found.model.score(sets["signs"]).argmax()]).save("in/.hidden.png")
+    assert cli("detect", model, folder).status == 1
+    assert cli(*evaluate).json["clean_images"] == 3
+
+    shutil.copy(sets["signs"], folder)
+    for ran in cli("detect", model, folder), cli(*evaluate):
+        assert (ran.status, "signs.npy: may hold images" in ran.out + ran.err) == (2, True)
+
+
+def test_an_import_names_each_image_that_it_leaves_out(cli, folder):
+    assert cli("datasets", "add", folder).status == 0
+    for name in "a.png", "b.png":
+        (folder / name).write_text("broken")
+    ran = cli("datasets", "add", folder, "--json")
+    assert not ran.json["new"]
+    assert [item["source"] for item in ran.json["unreadable_files"]] == ["in/a.png", "in/b.png"]
+    assert ran.err.count(".png: not an image") == 2
+
+    Image.new("L", (20, 20)).save(folder / "2.png")
+    assert cli("datasets", "add", folder, "--name", "more").status == 0
+    assert cli("datasets", "show", "more").out.count("not an image") == 2
+    assert cli("datasets", "show", "more", "--json").json["unreadable"] == 2
+
+
+def test_a_pytorch_file_is_read_from_the_command_line(cli, model, found, sets):
+    torch.save({name: torch.from_numpy(np.load(sets[name])) for name in ("fresh", "signs")}, "both.pt")
+    lines = cli("detect", model, "both.pt:signs", "--json").out.splitlines()
+    assert [json.loads(line)["score"] for line in lines] == found.model.score(sets["signs"]).tolist()
+    assert cli("evaluate", model, "--clean", "both.pt:fresh", "--attack", "x=both.pt:signs").status == 0
+    assert cli("datasets", "add", "both.pt:signs", "--json").json["name"].endswith("/both:signs")
+
+
+def test_the_pipeline_in_the_file_applies_unless_images_are_prepared(cli, found, sets):
+    assert "pipeline" not in json.loads(found.model.to_bytes())["sipts"]
+    found.model.changed(pipeline=Pipeline(resize=40, crop=20)).save("piped.sipts")
+    piped, images = sipts.load("piped.sipts"), np.load(sets["signs"])
+    zoomed = np.array([Image.fromarray(x).resize((40, 40), Image.BILINEAR).crop((10, 10, 30, 30)) for x in images])
+    for flags, seen in ([], zoomed), (["--prepared"], images):
+        expected = found.model.score(seen).tolist()
+        lines = cli("detect", "piped.sipts", sets["signs"], "--json", *flags).out.splitlines()
+        assert [json.loads(line)["score"] for line in lines] == expected
+        assert piped.score(images, prepared=bool(flags)).tolist() == expected
+        assert piped.predict(images, prepared=bool(flags)).tolist() == found.model.predict(seen).tolist()
+        ran = cli("evaluate", "piped.sipts", "--clean", sets["signs"], f"--attack=x={sets['signs']}", "--json", *flags)
+        assert ran.json == sipts.evaluate(found.model, seen, {"x": seen}).model_dump(mode="json")
+
+
+def test_a_dataset_remembers_that_it_is_prepared(cli, folder):
+    assert cli("datasets", "add", folder, "--name", "mine", "--prepared").status == 0
+    shown = cli("datasets", "show", "mine", "--json").json
+    assert (shown["prepared"], shown["encodings"]) == (True, {"lossless": 2})
+    assert "lossless (2)" in cli("datasets", "show", "mine").out
 
 
 def test_evaluate(cli, model, sets):

@@ -8,6 +8,7 @@ from sipts.errors import SiptsError
 from sipts.images import dataset as dataset_module
 from sipts.images.batch import Batch, with_channels
 from sipts.images.dataset import Dataset, image_at, load_shard, make_dataset, sources
+from sipts.pipeline import Pipeline
 
 
 @pytest.fixture(autouse=True)
@@ -45,16 +46,62 @@ def test_the_form_leaves_no_trace(photos):
     assert make_dataset(grey[1:], {}).digest != datasets[0].digest
 
 
-def test_lossy_skipped_and_broken_files(photos, tmp_path):
+def test_lossy_and_skipped_files(photos, tmp_path):
     for name, image in zip(["0.png", "1.jpg", "2.jpg"], photos(3), strict=True):
         Image.fromarray(image).save(tmp_path / name)
     (tmp_path / "labels.csv").write_text("0,cat")
     dataset = make_dataset(tmp_path, {})
     assert (dataset.lossy, dataset.skipped, dataset.skipped_names) == (2, 1, (str(tmp_path / "labels.csv"),))
 
-    for name in "3.png", "4.png", "5.png":
+
+def test_encodings_are_tallied(photos, tmp_path):
+    saving = {
+        "a.png": {},
+        "b.webp": {"lossless": True},
+        "c.webp": {},
+        "d.avif": {},
+        "e.tiff": {"compression": "jpeg"},
+        **{f"{n}.jpg": {"quality": quality} for n, quality in enumerate([75, 75, 75, 30, 96])},
+        "camera.jpg": {"qtables": [[1] * 32 + [2] * 32]},
+    }
+    for (name, options), image in zip(saving.items(), photos(len(saving)), strict=True):
+        Image.fromarray(image).save(tmp_path / name, **options)
+    dataset = make_dataset([tmp_path, photos(2), Image.open(tmp_path / "0.jpg")], {})
+    singles = dict.fromkeys(["webp", "avif", "jpeg", "jpeg 30", "jpeg 96", "jpeg 99"], 1)
+    assert dataset.encodings == {"jpeg 75": 4, "lossless": 2, "unknown": 2, **singles}
+    assert dataset.lossy == 10 and dataset.saved_as.startswith("jpeg 75 (4), ")
+
+
+def test_a_dataset_knows_whether_it_has_been_through_the_pipeline(photos):
+    pipeline = Pipeline(resize=12, crop=10)
+    for options, size, prepared in [
+        ({}, "32×24", False),
+        ({"pipeline": pipeline.model_copy(update={"resize": None, "crop": None})}, "32×24", False),
+        ({"pipeline": pipeline}, "10×10", True),
+        ({"pipeline": pipeline, "prepared": True}, "32×24", True),
+    ]:
+        dataset = make_dataset(photos(2), {}, **options)
+        assert (str(dataset.sizes), dataset.prepared) == (size, prepared)
+
+
+def test_broken_images_are_left_out_and_each_is_named(photos, tmp_path, caplog):
+    for n, image in enumerate(photos(3)):
+        Image.fromarray(image).save(tmp_path / f"{n}.png")
+    whole = make_dataset(tmp_path, {})
+    (tmp_path / "1a.png").write_text("broken")
+    Image.new("RGBA", (8, 8)).save(tmp_path / "1b.png")
+    dataset = make_dataset(tmp_path, {})
+    assert (dataset.digest, dataset.unreadable) == (whole.digest, 2)
+    for (name, cause), item, message in zip(
+        [("1a.png", "not an image"), ("1b.png", "transparent")], dataset.unreadable_files, caplog.messages, strict=True
+    ):
+        assert item.source.endswith(name) and cause in item.error
+        assert name in message and cause in message
+    assert Dataset.model_validate_json(dataset.model_dump_json()) == dataset
+
+    for name in "3.png", "4.png":
         (tmp_path / name).write_text("broken")
-    with pytest.raises(SiptsError, match=r"3\.png: not an image.*2 more"):
+    with pytest.raises(SiptsError, match=r"1a\.png: not an image.*1b\.png: has transparent.*4 of 7 cannot be read"):
         make_dataset(tmp_path, {})
 
 

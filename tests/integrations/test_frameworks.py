@@ -9,8 +9,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 
 from sipts import SiptsError
+from sipts.images.read import read
 from sipts.integrations.art import SiptsDetector
 from sipts.integrations.sklearn import SiptsClassifier
+from sipts.pipeline import Pipeline
 
 TINY = {"population": 6, "generations": 2}
 
@@ -60,6 +62,40 @@ def test_the_art_detector_never_calls_an_unjudged_image_clean(model):
         SiptsDetector().detect(np.zeros((1, 28, 28)))
     with pytest.raises(SiptsError, match="its size"):
         SiptsDetector(model).detect(np.zeros((1, 99, 99)))
+
+
+def test_no_row_changes_how_the_art_detector_reads_another(model, mixed):
+    x = mixed / 255
+    assert SiptsDetector(model).detect(x)[0]["scores"].tolist() == model.score(mixed).tolist()
+    x[3] *= 255
+    with pytest.raises(SiptsError, match=r"^\[3\]: .*0 to 1 .*white="):
+        SiptsDetector(model).detect(x)
+    with pytest.raises(SiptsError, match=r"^\[0\]: .*would be black"):
+        SiptsDetector(model, white=255).detect(x)
+    assert SiptsDetector(model, white=255).detect(mixed.astype(float))[1].tolist() == model.predict(mixed).tolist()
+
+
+@pytest.mark.parametrize(("white", "other"), [(1, 255), (255, 1)])
+def test_the_estimator_keeps_the_scale_that_it_was_fitted_on(labelled, white, other):
+    images, labels = labelled
+    x = images * (white / 255)
+    estimator = SiptsClassifier(**TINY).fit(x, labels)
+    for form in x, x.astype(np.float32), images:
+        assert estimator.predict(form).tolist() == estimator.model_.predict(images).tolist()
+    x[5] = images[5] * (other / 255)
+    for use in estimator.predict, lambda x: clone(estimator).fit(x, labels), lambda x: SiptsDetector().fit(x, labels):
+        with pytest.raises(SiptsError, match=r"^\[5\]: .*white="):
+            use(x)
+
+
+@pytest.mark.parametrize("prepared", [False, True])
+def test_the_adapters_apply_the_pipeline_unless_images_are_prepared(labelled, mixed, prepared):
+    estimator = SiptsClassifier(prepared=prepared, **TINY).fit(*labelled)
+    model, pipeline = estimator.model_, Pipeline(resize=32, crop=28)
+    expected = model.score(mixed if prepared else read(mixed, pipeline=pipeline))
+    estimator.model_ = model.changed(pipeline=pipeline)
+    assert estimator.decision_function(mixed).tolist() == (expected - model.threshold).tolist()
+    assert SiptsDetector(estimator.model_, prepared=prepared).detect(mixed)[0]["scores"].tolist() == expected.tolist()
 
 
 def test_scoring_and_guarding_import_no_framework(model, tmp_path):
