@@ -1,6 +1,7 @@
 """Connections and transactions, and all that differs between SQLite and PostgreSQL."""
 
 import sqlite3
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,11 +9,14 @@ from typing import Any
 
 from sqlalchemy import (
     URL,
+    BigInteger,
+    ColumnElement,
     Connection,
     Double,
     Engine,
     Insert,
     Table,
+    cast,
     create_engine,
     event,
     exc,
@@ -23,42 +27,97 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 
 from sipts.errors import SiptsError
-from sipts_store.errors import Outage
-from sipts_store.location import describe, redact
+from sipts_store.disk_reserve import DiskReserve
+from sipts_store.errors import DiskFull, Outage
+from sipts_store.location import hide_password, servers, shown_location
 
-PASSING = {
-    sqlite3.SQLITE_BUSY,
-    sqlite3.SQLITE_LOCKED,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_PROTOCOL,
+SQLITE_ERRORS = {
+    sqlite3.SQLITE_BUSY: Outage,
+    sqlite3.SQLITE_LOCKED: Outage,
+    sqlite3.SQLITE_PROTOCOL: Outage,
+    sqlite3.SQLITE_FULL: DiskFull,
+    sqlite3.SQLITE_IOERR: DiskFull,
 }
+SQLITE_SETTINGS = (
+    "foreign_keys = ON",
+    "synchronous = FULL",
+    "secure_delete = FAST",  # Debian's default overwrites all that is deleted, and copies it to the journal first.
+    "cache_spill = 500",  # Readers are shut out once a transaction writes pages, so it holds so many until it commits.
+)
 OLDEST_SQLITE = 3, 35
 """The first with RETURNING."""
+LONGEST_POLL = 0.1
+"""The seconds between SQLite's attempts to take a lock grow to this."""
 READ_ONLY, PAST_A_LIMIT = "25006", "54"
 """PostgreSQL's codes. A standby gives the first until it is promoted; the second is a class that no wait cures."""
-SESSION = {
-    # A process that freezes in mid-transaction would otherwise keep its job's row locked against a takeover.
-    "idle_in_transaction_session_timeout": "10s",
-    # Whatever the server's defaults: a search is replayed from its stored fitness, which needs every digit,
-    "extra_float_digits": "3",
-    # and a transaction that has waited for a lock must see what its last holder wrote.
-    "default_transaction_isolation": "read committed",
+LIBPQ_DEFAULTS: dict[str, Any] = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,  # Keepalives don't notice a link that is cut while data is in flight.
 }
+READING, WRITING = (
+    # For each transaction, since a pooler such as PgBouncer lends a session to one client after another.
+    # A search is replayed from its stored fitness, which needs every digit, whatever the server's default.
+    f"SET LOCAL extra_float_digits = 3; SET LOCAL idle_in_transaction_session_timeout = '{idle}'"
+    # A writer that freezes would keep its job's row locked against a takeover. A reader may be on a slow link.
+    for idle in ("5min", "10s")
+)
 
 
 class Database:
     def __init__(self, url: URL) -> None:
         self._url = url
-        self.location = describe(url)
+        self.location = shown_location(url)
         self.is_sqlite = url.drivername == "sqlite"
         self.engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url)
+        self.reserve = DiskReserve(str(url.database)) if self.is_sqlite else None
         clock = "(julianday('now') - 2440587.5) * 86400" if self.is_sqlite else "date_part('epoch', clock_timestamp())"
         self.now = literal_column(f"({clock})", Double)
         """Seconds since 1970 on the database's clock, the only one that all machines share."""
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
+        """On SQLite no one can commit while a query has rows left to fetch, so fetch them at once."""
+        with self._connected() as connection:
+            if not self.is_sqlite:
+                connection.exec_driver_sql(READING)
+            yield connection
+
+    @contextmanager
+    def write(self, lock: str | None = None) -> Iterator[Connection]:
+        """A transaction. Those with the same `lock` run one at a time, as all do on SQLite."""
+        with self._connected() as connection, connection.begin():
+            # On SQLite, a transaction that begins as a reader fails at once, without waiting, when it comes to write.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else WRITING)
+            if lock and not self.is_sqlite:
+                connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(f"sipts {lock}".encode()))))
+            yield connection
+
+    def insert_new(self, table: Table) -> Insert:
+        """An insert that skips the rows that are already there."""
+        return (sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)).on_conflict_do_nothing()
+
+    def whole_part(self, positive: ColumnElement[Any]) -> ColumnElement[int]:
+        # SQLite's cast truncates and it may have no floor; PostgreSQL's cast rounds.
+        return cast(positive if self.is_sqlite else func.floor(positive), BigInteger)
+
+    def outside_transaction(self, *statements: str) -> None:
+        """Run statements that no transaction may hold, on one connection."""
+        with self._connected() as connection:
+            if not self.is_sqlite:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+            for statement in statements:
+                connection.exec_driver_sql(statement).close()
+
+    def let_others_in(self, busy_seconds: float) -> None:
+        """Call this between the steps of long work. Those who wait for SQLite only poll, and would never get a turn."""
+        if self.is_sqlite:
+            time.sleep(min(busy_seconds / 2, LONGEST_POLL))
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -67,38 +126,16 @@ class Database:
         except exc.DBAPIError as error:
             raise self._translated(error) from None  # The original might quote the password.
 
-    @contextmanager
-    def write(self, lock: str | None = None) -> Iterator[Connection]:
-        """A transaction. Those with the same `lock` run one at a time, as all do on SQLite."""
-        with self.read() as connection, connection.begin():
-            if self.is_sqlite:
-                # A transaction that begins as a reader fails at once, without waiting, when it comes to write.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            elif lock:
-                connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(f"sipts {lock}".encode()))))
-            yield connection
-
-    def insert_new(self, table: Table) -> Insert:
-        """An insert that skips the rows that are already there."""
-        return (sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)).on_conflict_do_nothing()
-
-    def pragma(self, *settings: str) -> None:
-        """Run SQLite's pragmas outside any transaction. PostgreSQL needs none."""
-        if self.is_sqlite:
-            with self.read() as connection:
-                for setting in settings:
-                    connection.exec_driver_sql(f"PRAGMA {setting}").close()
-
     def _translated(self, error: exc.DBAPIError) -> SiptsError:
-        cause = redact(str(error.orig), self._url).strip().partition("\n")[0]
+        cause = hide_password(str(error.orig), self._url).strip().partition("\n")[0]
         if self.is_sqlite:
-            passing = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in PASSING
+            outage = SQLITE_ERRORS.get(getattr(error.orig, "sqlite_errorcode", 0) & 0xFF)
         else:
             code = getattr(error.orig, "sqlstate", None) or ""
             operational = isinstance(error, exc.OperationalError | exc.InterfaceError) and code[:2] != PAST_A_LIMIT
-            passing = operational or error.connection_invalidated or code == READ_ONLY
-        if passing:
-            return Outage(f"The database at {self.location} is unavailable: {cause}")
+            outage = Outage if operational or error.connection_invalidated or code == READ_ONLY else None
+        if outage:
+            return outage(f"The database at {self.location} is unavailable: {cause}")
         return SiptsError(f"The database at {self.location} failed: {cause}")
 
 
@@ -119,26 +156,25 @@ def _sqlite_engine(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        # Under WAL, NORMAL spares a sync for each commit. A power cut may lose the last ones but corrupts nothing.
-        for setting in ("foreign_keys = ON", "synchronous = NORMAL", f"journal_size_limit = {32 << 20}"):
+        for setting in SQLITE_SETTINGS:
             connection.execute(f"PRAGMA {setting}")
 
     return engine
 
 
 def _postgresql_engine(url: URL) -> Engine:
-    patience = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "keepalives_count": 3}
-    patience["tcp_user_timeout"] = 30_000  # Keepalives don't notice a link that is cut while data is in flight.
-    arguments = {name: value for name, value in patience.items() if name not in url.query}
-    # Otherwise text comes as bytes from a server that was set up with no locale.
+    defaults = {name: value for name, value in LIBPQ_DEFAULTS.items() if name not in url.query}
+    if len(servers(url)) > 1:  # Otherwise a standby that is listed first would be taken, and waited on for ever.
+        defaults["target_session_attrs"] = url.query.get("target_session_attrs", "read-write")
     engine = create_engine(
-        url, connect_args=arguments, client_encoding="utf8", pool_pre_ping=True, hide_parameters=True
+        url,
+        # A prepared statement belongs to a session, which behind a pooler is another one for each transaction.
+        connect_args=defaults | {"prepare_threshold": None},
+        client_encoding="utf8",  # Otherwise text comes as bytes from a server that was set up with no locale.
+        isolation_level="READ COMMITTED",  # One that has waited for a lock must see what its last holder wrote.
+        pool_pre_ping=True,
+        hide_parameters=True,
     )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute("; ".join(f"SET {name} = '{value}'" for name, value in SESSION.items()))
-        connection.commit()
 
     @event.listens_for(engine, "before_cursor_execute", named=True)
     def choose_format(cursor: Any, context: Any, **_: object) -> None:

@@ -10,7 +10,7 @@ import sipts
 from sipts.engine.tasks import Task
 from sipts_orchestrator.submit import submit_images
 from sipts_store import open_store
-from sipts_workers import roster
+from sipts_workers import live_workers
 from sipts_workers.broker import Broker
 from tests.servers import eventually
 
@@ -67,7 +67,7 @@ class Cluster:
         return [worker for worker in self._workers if worker.poll() is None]
 
     def scale(self, count):
-        """Have this many workers, and wait until the roster has them and no others."""
+        """Have this many workers, and wait until Redis lists them and no others."""
         for worker in self.workers[count:]:
             worker.terminate()
             worker.wait()
@@ -76,13 +76,14 @@ class Cluster:
         eventually(lambda: self.joined() == {worker.pid for worker in self.workers})
 
     def joined(self):
-        return {int(name.split("-")[1]) for name in roster.read(self.broker.redis).workers}
+        return {int(name.split("-")[1]) for name in live_workers.read(self.broker.redis).workers}
 
     def rule(self, **rules):
         """Replace the rules that rigged workers follow.
 
-        `hold`, `fail` and `crash` list sequences or shards. `pace` is a pause before each task. `twice` delivers each
-        result twice, and `replay` answers every task on a shard with the first result, at no cost.
+        `hold`, `fail`, `crash` and `inflate` list sequences or shards; the last get a result of so many `bytes`. `pace`
+        is a pause before each task. `twice` delivers each result twice, and `replay` answers every task on a shard with
+        the first result, at no cost. `retry_seconds` is how long a worker tries to deliver a reply.
         """
         (self.folder / "new").write_text(json.dumps(rules))
         (self.folder / "new").replace(self.folder / "rules")

@@ -45,7 +45,7 @@ class Broker:
         self.celery = _celery(url, timeout)
 
     @contextmanager
-    def reaching(self) -> Iterator[None]:
+    def errors_as_outages(self) -> Iterator[None]:
         """Turn whatever goes wrong with Redis into an Outage."""
         try:
             yield
@@ -53,27 +53,30 @@ class Broker:
             cause = str(error).replace(self._password, "***") if self._password else str(error)
             if "unknown command" in str(error):
                 cause = "sipts needs Redis 7 or later"
+            elif "maxmemory" in str(error):  # A pipeline's error quotes its commands.
+                cause = "it has reached its maxmemory"
             raise Outage(f"The broker at {self.location} is unavailable: {cause}") from None
 
     @contextmanager
-    def sending(self) -> Iterator[Callable[[str, str, tuple[Any, ...]], None]]:
+    def batch_sender(self) -> Iterator[Callable[[str, str, tuple[Any, ...]], None]]:
         """Gives `send(queue, id, arguments)`. The tasks leave together, in one round trip.
 
-        They are Celery's own messages, without `send_task`'s routing and declaring, which cost more than all the rest.
+        They follow version 2 of Celery's message protocol. Its `send_task` would spend more on routing and declaring
+        than all the rest costs.
         """
         with self.celery.producer_or_acquire() as producer, producer.batch():
 
             def send(queue: str, id: str, arguments: tuple[Any, ...]) -> None:
-                headers, properties, body, _ = self.celery.amqp.as_task_v2(
-                    id, TASK, arguments, ignore_result=True, argsrepr=repr(arguments), kwargsrepr="{}"
-                )
-                producer.publish(body, routing_key=queue, serializer="json", headers=headers, **properties)
+                headers = {"lang": "py", "task": TASK, "id": id, "root_id": id, "ignore_result": True}
+                headers |= {"argsrepr": repr(arguments), "kwargsrepr": "{}"}
+                body: Any = arguments, {}, None
+                producer.publish(body, routing_key=queue, serializer="json", headers=headers, correlation_id=id)
 
             yield send
 
     def queued(self, workers: Iterable[str]) -> int:
         """How many tasks wait in the shared queue and in these workers' own."""
-        with self.reaching(), self.redis.pipeline() as lengths:
+        with self.errors_as_outages(), self.redis.pipeline() as lengths:
             for queue in (SHARED_QUEUE, *map(own_queue, workers)):
                 lengths.llen(queue)
             return sum(lengths.execute())

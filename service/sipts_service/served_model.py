@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import quote
 
+import numpy as np
+
 from sipts.detector.model import Sipts
-from sipts_service.judging import warm
+from sipts.images.batch import Batch, Pixels
 from sipts_service.metrics import Metrics
 
 POLL_SECONDS = 1.0
@@ -18,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Served:
+class ServedModel:
     model: Sipts
     name: str
     """A published name, or the name of a file, which has no version."""
@@ -34,14 +36,14 @@ class Served:
         return {"SIPTS-Model": quote(self.label, safe=":")}
 
 
-Successor = Callable[[Served], Served | None]
+FindSuccessor = Callable[[ServedModel], ServedModel | None]
 """Given what is being served, what should be served instead, if anything."""
 
 
-class Follower:
+class ModelFollower:
     """A request reads `served` once, so its verdicts, header and events all come from one SIPTS."""
 
-    def __init__(self, first: Served, successor: Successor | None, metrics: Metrics) -> None:
+    def __init__(self, first: ServedModel, successor: FindSuccessor | None, metrics: Metrics) -> None:
         self._successor, self._metrics = successor, metrics
         self._stopping = threading.Event()
         self._serve(first)
@@ -56,7 +58,7 @@ class Follower:
         finally:
             self._stopping.set()
 
-    def _follow(self, successor: Successor) -> None:
+    def _follow(self, successor: FindSuccessor) -> None:
         failing = False
         while not self._stopping.wait(POLL_SECONDS):
             try:
@@ -70,7 +72,21 @@ class Follower:
                     log.warning("Still serving %r, as looking for its successor failed: %r", self.served.label, error)
                 failing = True
 
-    def _serve(self, served: Served) -> None:
-        warm(served.model)
+    def _serve(self, served: ServedModel) -> None:
+        warm_up_kernels(served.model)
         self.served = served
         self._metrics.model.info({"model": served.label})
+
+
+def warm_up_kernels(model: Sipts) -> None:
+    """Compile or load every kernel that a request could need, whichever set it draws and whatever its verdict."""
+    for pixels in _samples(model):
+        model.scorer.member_scores(pixels)
+        model.detect(Batch(pixels, [""] * len(pixels)), prepared=True)
+
+
+def _samples(model: Sipts) -> Iterator[Pixels]:
+    # NumPy lays out one image unlike several, and Numba compiles a kernel for each layout.
+    for count in 1, 2:
+        shape = count, model.accepted.short_side[0], model.accepted.long_side[0], model.channels
+        yield np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
