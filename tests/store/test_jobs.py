@@ -4,15 +4,15 @@ import pytest
 from sqlalchemy import select, update
 
 from sipts import SiptsError
-from sipts.engine.records import Generation, Outcome
+from sipts.engine.records import Generation, Evaluation
 from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit
 from sipts_store import LeaseLost, tables, work
 from sipts_store.work import FitnessPoint
 from sipts_workers.runners import open_runners
 
-OUTCOMES = {name: {"dots": Outcome(fitness=x, measures={"d": x / 3})} for name, x in [("median", 1.0), ("jpeg", 0.1)]}
-GENERATION = Generation(number=0, populations={"dots": ["median", "jpeg"]}, outcomes=OUTCOMES, seconds=0.5)
+OUTCOMES = {name: {"dots": Evaluation(fitness=x, measures={"d": x / 3})} for name, x in [("median", 1.0), ("jpeg", 0.1)]}
+GENERATION = Generation(number=0, populations={"dots": ["median", "jpeg"]}, evaluations=OUTCOMES, seconds=0.5)
 
 
 def test_a_generation_is_stored_exactly_and_once(store, job, monkeypatch):
