@@ -73,12 +73,14 @@ def deepfool(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
 
 def cw(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
     # Short steps find the subtlest change, but cannot move pure black or white, where CW's tanh is flat.
-    return _escalate([partial(_cw, stepsize=stepsize) for stepsize in (0.01, 0.2)], classifier, images, goal)
+    # Scores of a narrow range, such as sigmoids and cosines, never lead by 1, so the last try asks for less.
+    tries = (0.01, 1), (0.2, 1), (0.05, 0.05)
+    return _escalate([partial(_cw, stepsize=step, lead=lead) for step, lead in tries], classifier, images, goal)
 
 
-def _cw(classifier: Classifier, images: Floats, goal: Goal, stepsize: float) -> Floats:
+def _cw(classifier: Classifier, images: Floats, goal: Goal, stepsize: float, lead: float) -> Floats:
     attack = foolbox.attacks.L2CarliniWagnerAttack(
-        binary_search_steps=4, steps=60, stepsize=stepsize, confidence=1, initial_const=0.1, abort_early=False
+        binary_search_steps=4, steps=60, stepsize=stepsize, confidence=lead, initial_const=0.1 / lead, abort_early=False
     )
     attacked = run_foolbox(attack, classifier, images, goal)
     # Foolbox marks a failure with a black image, which would pass for a success.

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts.attacks.extra import needs_extra
+from sipts.attacks.probabilities import as_logits
 from sipts.errors import SiptsError
 from sipts.images.batch import Pixels
 
@@ -21,6 +22,22 @@ with needs_extra():
 
 Classifier = torch.nn.Module
 Floats = NDArray[np.float32]
+
+
+class StandardClassifier(torch.nn.Module):
+    """The user's model, made to answer in logits."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+        self.eval()
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return as_logits(lambda: _checked(self.model(images), len(images)))
+
+
+def standardise(model: torch.nn.Module) -> StandardClassifier:
+    return model if isinstance(model, StandardClassifier) else StandardClassifier(model)
 
 
 def load_classifier(spec: str) -> Classifier:
@@ -65,17 +82,23 @@ def logits(classifier: Classifier, images: Floats) -> Floats:
     try:
         with torch.no_grad():
             answer = classifier(torch.tensor(images))
+    except SiptsError:
+        raise
     except Exception as error:
         shape = "×".join(map(str, images.shape[1:]))
         raise SiptsError(f"the classifier rejects images of {shape} (C×H×W): {_one_line(error)}") from error
+    return answer.numpy()
+
+
+def _checked(answer: object, count: int) -> torch.Tensor:
     if not isinstance(answer, torch.Tensor):
         raise SiptsError(f"the classifier should return a tensor of logits, not {type(answer).__name__}")
-    if answer.ndim != 2 or len(answer) != len(images) or answer.shape[1] < 2:
+    if answer.ndim != 2 or len(answer) != count or answer.shape[1] < 2:
         raise SiptsError(
             f"the classifier should return a row of two or more logits for each image, "
-            f"but gave shape {tuple(answer.shape)} for a batch of {len(images)}"
+            f"but gave shape {tuple(answer.shape)} for a batch of {count}"
         )
-    return answer.numpy()
+    return answer
 
 
 def require_gradients(classifier: Classifier, images: Floats) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sipts.attacks.catalogue import Choice, choose
 from sipts.attacks.checkpoint import Checkpoint
-from sipts.attacks.classifier import Classifier, fingerprint, logits, require_gradients, to_floats
+from sipts.attacks.classifier import Classifier, fingerprint, logits, require_gradients, standardise, to_floats
 from sipts.attacks.clean import Survey, batches, survey
 from sipts.attacks.dataset import Example, write_dataset
 from sipts.attacks.outcome import Fate, attack_batch
@@ -61,7 +61,8 @@ def generate(
     choice, clean, out = choose(attack, eps, targeted), Path(clean), Path(out)
     _check_request(clean, out, limit, seed)
     images = survey(clean)
-    class_count = _try_out(classifier.eval(), images, choice)
+    classifier = standardise(classifier)
+    class_count = _try_out(classifier, images, choice)
     labels = images.folder_classes
     if labels is not None and labels.max() >= class_count:
         labels = None  # The folders number something else, such as years.

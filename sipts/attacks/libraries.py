@@ -26,6 +26,11 @@ class _Opaque(torch.nn.Module):
         return self.classifier(images.float())
 
 
+def _log_odds_against(scores: torch.Tensor, one_hot: torch.Tensor) -> torch.Tensor:
+    """Its gradient points where cross-entropy's does, but does not vanish when the classifier is certain."""
+    return (scores.masked_fill(one_hot > 0, -torch.inf).logsumexp(1) - scores[one_hot > 0]).sum()
+
+
 def run_art(
     attack: Callable[..., Any], classifier: Classifier, images: Floats, goal: Goal, starts: Floats | None = None
 ) -> Floats:
@@ -33,7 +38,7 @@ def run_art(
     class_count = logits(classifier, images[:1]).shape[1]
     estimator = PyTorchClassifier(
         _Opaque(classifier),
-        loss=torch.nn.CrossEntropyLoss(),
+        loss=_log_odds_against,
         input_shape=images.shape[1:],
         nb_classes=class_count,
         clip_values=(0, 1),

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from sipts.attacks.classifier import Classifier, logits, require_gradients, to_floats
+from sipts.attacks.classifier import Classifier, logits, require_gradients, standardise, to_floats
 from sipts.attacks.clean import Survey, batches, survey
 from sipts.attacks.dataset import Example, write_dataset
 from sipts.detector.model import Sipts
@@ -46,7 +46,8 @@ def assess(
     budgets = sorted(set(budgets))
     _check_request(Path(clean), out, limit, steps, budgets, seed)
     images = survey(Path(clean))
-    labels = _true_classes(classifier.eval(), images)
+    classifier = standardise(classifier)
+    labels = _true_classes(classifier, images)
     referee = Referee.of(model, classifier, images.specimens[0].shape[-1], images.path)
     if referee.channels < model.channels:
         raise SiptsError(f"{clean}: every image is grey, and this SIPTS was fitted on colour images")

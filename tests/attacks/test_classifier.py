@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from sipts.attacks.classifier import load_classifier, logits, to_floats, to_pixels
+from sipts.attacks.classifier import load_classifier, logits, standardise, to_floats, to_pixels
 from sipts.errors import SiptsError
 
 MODEL = """
@@ -46,7 +46,7 @@ def test_bad_specs(project, spec, message):
 
 def test_refuses_an_answer_that_is_not_logits():
     with pytest.raises(SiptsError, match=r"shape \(1, 3, 4, 4\)"):
-        logits(torch.nn.Identity(), np.zeros((1, 3, 4, 4), np.float32))
+        logits(standardise(torch.nn.Identity()), np.zeros((1, 3, 4, 4), np.float32))
 
 
 def test_every_grey_level_survives_the_round_trip():
