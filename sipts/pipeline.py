@@ -26,6 +26,9 @@ Interpolation = Literal[
 ]
 """Pillow's, which torchvision and timm use, and OpenCV's, of which only `area` smooths what it shrinks."""
 
+CropRounding = Literal["even", "down"]
+"""How a crop's corner that falls between two pixels is rounded: as torchvision and timm do, or as transformers does."""
+
 
 class Pipeline(Frozen):
     """Rotate, flatten, resize and crop, in that order. Sizes are rounded as torchvision rounds them."""
@@ -35,6 +38,7 @@ class Pipeline(Frozen):
     crop: Side | tuple[Side, Side] | None = None
     """The side of the square to take from the centre, or its height and width. A smaller image is padded with black."""
     interpolation: Interpolation = "bilinear"
+    crop_rounding: CropRounding = "even"
     exif_rotation: bool = False
     background: tuple[Level, Level, Level] | None = None
     """The colour behind transparent pixels. With none the alpha channel is dropped, as by `convert("RGB")`."""
@@ -50,10 +54,16 @@ class Pipeline(Frozen):
     def cropped(self, height: int, width: int) -> Size:
         return (self.crop, self.crop) if isinstance(self.crop, int) else self.crop or (height, width)
 
+    def prepared(self, height: int, width: int) -> Size:
+        """The size at which the classifier sees an original of this size."""
+        return self.cropped(*self.resized(height, width))
+
     def corner(self, height: int, width: int) -> tuple[int, int]:
         """The crop's top and left in a resized image. They are negative where the image is padded."""
-        top, left = (
-            round(spare / 2) if (spare := side - kept) >= 0 else -(-spare // 2)
-            for side, kept in zip((height, width), self.cropped(height, width), strict=True)
-        )
-        return top, left
+        kept_height, kept_width = self.cropped(height, width)
+        return self._margin(height - kept_height), self._margin(width - kept_width)
+
+    def _margin(self, spare: int) -> int:
+        if self.crop_rounding == "down":
+            return spare // 2
+        return round(spare / 2) if spare >= 0 else -(-spare // 2)
