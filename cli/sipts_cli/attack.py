@@ -3,17 +3,26 @@
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sipts_cli import options
+from sipts.errors import SiptsError
+from sipts_cli import options, pipeline_options
 from sipts_cli.output import facts, print_json, say
+from sipts_cli.pipeline_options import as_options, parse_pipeline
 from sipts_cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from sipts.attacks.generate import Summary
+    from sipts.attacks.generate import AttackSummary
+
+Device = Annotated[
+    str, typer.Option(metavar="D", help="Where the classifier runs: cpu, cuda, cuda:1, mps, or auto for a GPU if any.")
+]
+Mean = Annotated[str | None, typer.Option(metavar="R,G,B", help="Subtract this from the classifier's 0 to 1 input.")]
+Std = Annotated[str | None, typer.Option(metavar="R,G,B", help="Then divide by this.")]
 
 
 def attack(
@@ -24,7 +33,10 @@ def attack(
     name: Annotated[
         str,
         typer.Option(
-            "--attack", metavar="NAME", help="fgsm, bim, mbim, pgd, jsma, deepfool, cw, hopskipjump or localsearch."
+            "--attack",
+            metavar="NAME",
+            help="With a bound on each pixel: fgsm, bim, mbim, pgd, di, ti, jpeg_pgd, square or universal. "
+            "Without: patch, jsma, deepfool, cw, hopskipjump or localsearch.",
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE.zip", help="Where to write the attacked images.")],
@@ -32,44 +44,74 @@ def attack(
         str | None,
         typer.Option(
             metavar="E",
-            help="The most that fgsm, bim, mbim or pgd may change a pixel, as 8/255 or 0.03. "
-            "By default it doubles from 4/255 to 64/255 until the image fools the classifier.",
+            help="The bound on a pixel of the original, as 8/255 or 0.03. "
+            "By default it doubles, up to 64/255, until the classifier is fooled.",
         ),
     ] = None,
     targeted: Annotated[bool, typer.Option("--targeted", help="Aim each image at a random wrong class.")] = False,
+    patterns: Annotated[
+        int | None, typer.Option(metavar="N", help="How many universal perturbations or patches to train. Default: 8.")
+    ] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Attack only N images, drawn at random.")] = None,
+    device: Device = "cpu",
+    mean: Mean = None,
+    std: Std = None,
+    resize: pipeline_options.ResizeOption = None,
+    crop: pipeline_options.CropOption = None,
+    interpolation: pipeline_options.InterpolationOption = None,
+    crop_rounding: pipeline_options.CropRoundingOption = None,
+    exif_rotation: pipeline_options.ExifRotationOption = False,
+    background: pipeline_options.BackgroundOption = None,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:
     """Attack your own classifier and save the images that fool it. Repeat an interrupted command to resume it."""
-    # torch and ART take seconds to import, which --help should not wait for.
-    from sipts.attacks.classifier import load_classifier
+    given = resize, crop, interpolation, crop_rounding, exif_rotation, background
+    parse_pipeline(*given)  # A slip is refused before the slow import and any download.
+    normalisation = parse_numbers("--mean", mean), parse_numbers("--std", std)
+
+    # torch takes seconds to import, which --help should not wait for.
     from sipts.attacks.generate import generate
+    from sipts.attacks.loading import load_classifier
 
     # Whatever the user's code prints must stay out of the JSON.
-    with redirect_stdout(sys.stderr), progress_bar() as bar:
-        summary = generate(
-            load_classifier(classifier),
-            clean,
-            name,
-            out,
-            eps=eps,
-            targeted=targeted,
-            limit=limit,
-            seed=seed,
-            progress=lambda done, total: bar.stage("Attacking", done, total),
-        )
+    with redirect_stdout(sys.stderr):
+        model = load_classifier(classifier, device=device, mean=normalisation[0], std=normalisation[1])
+        with progress_bar() as bar:
+            summary = generate(
+                model,
+                clean,
+                name,
+                out,
+                pipeline=parse_pipeline(*given, default=model.pipeline),
+                eps=eps,
+                targeted=targeted,
+                patterns=patterns,
+                limit=limit,
+                seed=seed,
+                progress=lambda done, total: bar.stage("Attacking", done, total),
+                pattern_progress=lambda done, total: bar.stage("Training patterns", done, total),
+            )
     if as_json:
         totals = {"images": summary.images, "destruction_rate": summary.destruction_rate}
-        print_json({"out": str(out), **asdict(summary), **totals})
+        search_options = summary.pipeline and as_options(summary.pipeline)
+        print_json({"out": str(out), **asdict(summary), **totals, "pipeline_options": search_options})
     else:
         _show(summary, out)
 
 
-def _show(summary: "Summary", out: Path) -> None:
+def parse_numbers(flag: str, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(Fraction(number)) for number in text.split(",")]
+    except (ValueError, ZeroDivisionError, OverflowError):
+        raise SiptsError(f"{flag} {text}: give one number or three, as in 0.485,0.456,0.406") from None
+
+
+def _show(summary: "AttackSummary", out: Path) -> None:
     facts(
         {
             "Clean images": f"{summary.images:,}",
+            "Patterns trained": summary.patterns or None,
             "Already misclassified": f"{summary.misclassified:,}" if summary.labelled else None,
             f"Resisted {summary.attack}": f"{summary.resisted:,}",
             "Undone by rounding to 8 bits": f"{summary.destroyed:,} (destruction rate {summary.destruction_rate:.1%})",
@@ -77,4 +119,6 @@ def _show(summary: "Summary", out: Path) -> None:
         }
     )
     if not summary.labelled:
-        say("No class folders were found, so the classifier's own predictions were taken as true.")
+        say("No class folders or labels were found, so the classifier's own predictions were taken as true.")
+    if summary.pipeline and (search_options := as_options(summary.pipeline)):
+        say(f"Give `sipts search` the same pipeline: {search_options}")

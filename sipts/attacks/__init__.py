@@ -1,1 +1,1 @@
-"""Adversarial examples for the user's own PyTorch classifier. Needs the optional `attacks` extra."""
+"""Adversarial examples for the user's own classifier. Needs the optional `attacks` extra."""

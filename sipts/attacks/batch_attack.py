@@ -1,17 +1,17 @@
 """Attack a batch of images and find which results survive being saved."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sipts.attacks.catalogue import Attack
-from sipts.attacks.classifier import Classifier, logits, to_floats, to_pixels
-from sipts.attacks.goal import Goal
+from sipts.attacks.classifier import Classifier, Floats, Numbers, logits
+from sipts.attacks.goal import Attack, Goal
+from sipts.attacks.originals import Originals
+from sipts.attacks.resampling import approximately_prepared
 from sipts.images.batch import Pixels
+from sipts.pipeline import Pipeline
 
 
 class Fate(IntEnum):
@@ -24,47 +24,61 @@ class Fate(IntEnum):
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """For each image of a batch: its true class, its attacked pixels and its `Fate`."""
+class AttackedBatch:
+    """For each image of a batch: its true class, its attacked H×W×C pixels and its `Fate`."""
 
-    labels: NDArray[np.int64]
-    pixels: Pixels
-    fates: NDArray[np.int64]
+    labels: Numbers
+    images: list[Pixels]
+    fates: Numbers
 
 
 def attack_batch(
     classifier: Classifier,
     attack: Attack,
-    pixels: Pixels,
-    labels: NDArray[np.int64] | None,
+    images: Iterable[Pixels],
+    labels: Numbers | None,
     rng: np.random.Generator,
     *,
+    pipeline: Pipeline | None = None,
     targeted: bool = False,
-) -> Outcome:
-    """Attack the images that the classifier gets right. Without labels, it is taken to get them all right."""
-    images = to_floats(pixels)
-    scores = logits(classifier, images)
+    target: int | None = None,
+    jpeg_quality: int | None = None,
+) -> AttackedBatch:
+    """Attack the images that the classifier gets right. Without labels, it is taken to get them all right.
+
+    If `targeted`, each is aimed at `target`, or else at a random wrong class.
+    """
+    originals = Originals(list(images), pipeline or Pipeline())
+    scores = logits(classifier, originals.prepared)
     predicted, class_count = scores.argmax(axis=1), scores.shape[1]
     labels = predicted if labels is None else labels
-    right = predicted == labels
-    attacked, fates = pixels.copy(), np.full(len(pixels), Fate.MISCLASSIFIED)
-    if right.any():
+    fates = np.where(predicted == labels, Fate.RESISTED, Fate.MISCLASSIFIED)
+    classes = labels
+    if targeted:
         others = (labels + rng.integers(1, class_count, len(labels))) % class_count
-        goal = Goal(others if targeted else labels, targeted)[right]
-        with _global_seed(int(rng.integers(2**32))):
-            floats = attack(classifier, images[right], goal)
-        attacked[right] = to_pixels(floats)
-        fooled, still_fooled = goal.met(classifier, floats), goal.met(classifier, to_floats(attacked[right]))
-        fates[right] = np.select([~fooled, ~still_fooled], [Fate.RESISTED, Fate.DESTROYED], Fate.KEPT)
-    return Outcome(labels, attacked, fates)
+        classes = others if target is None else np.full_like(labels, target)
+    tried = (predicted == labels) & ((classes != labels) == targeted)
+    results = list(originals.images)
+    if tried.any():
+        goal = Goal(classes, targeted, jpeg_quality)[tried]
+        floats = attack(classifier, originals[tried], goal, rng)
+        saved = originals.replaced_by(floats)
+        fates[tried] = _fates(classifier, floats, saved, goal)
+        for row, image in zip(np.flatnonzero(tried), saved.images, strict=True):
+            results[row] = image
+    return AttackedBatch(labels, results, fates)
 
 
-@contextmanager
-def _global_seed(seed: int) -> Iterator[None]:
-    # ART accepts no generator: it draws from NumPy's global one.
-    state = np.random.get_state()
-    np.random.seed(seed)
-    try:
-        yield
-    finally:
-        np.random.set_state(state)
+def _fates(classifier: Classifier, floats: Sequence[Floats], saved: Originals, goal: Goal) -> Numbers:
+    fates = np.where(goal.met_as_saved(classifier, saved), Fate.KEPT, Fate.RESISTED)
+    rows = np.flatnonzero(fates != Fate.KEPT)
+    if len(rows):
+        unrounded = np.stack([approximately_prepared(saved.pipeline, floats[row]) for row in rows.tolist()])
+        rounded = saved.prepared[rows]
+        # Where rounding changed nothing, as after one step of whole grey levels, it undid nothing.
+        if np.abs(unrounded - rounded).max() > 1e-6:
+            undone = goal[rows].met(classifier, unrounded)
+            if goal.jpeg_quality:
+                undone &= ~goal[rows].met(classifier, rounded)
+            fates[rows[undone]] = Fate.DESTROYED
+    return fates

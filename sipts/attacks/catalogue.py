@@ -1,114 +1,55 @@
-"""The attacks on offer, with settings that need no tuning to the images."""
+"""The attacks on offer, by name, and the check that a user's settings suit the one that they name."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
-from sipts.attacks.classifier import Classifier, Floats, logits
-from sipts.attacks.extra import needs_extra
-from sipts.attacks.goal import Goal
-from sipts.attacks.libraries import run_art, run_foolbox
+from sipts.attacks.classifier import Classifier, Floats
+from sipts.attacks.goal import Goal, PreparedAttack, until_fooled
+from sipts.attacks.lifting import on_originals
 from sipts.attacks.local_search import local_search
+from sipts.attacks.minimal_attacks import cw, deepfool, hopskipjump, jsma
+from sipts.attacks.originals import Originals
+from sipts.attacks.patterns import Patch, PatternKind, Universal
+from sipts.attacks.sign_attacks import SignAttack
+from sipts.attacks.square import square
 from sipts.errors import SiptsError
 
-with needs_extra():
-    import foolbox
-    from art.attacks import evasion
+BOUNDED: dict[str, Callable[..., list[Floats]]] = {
+    "fgsm": SignAttack(steps=1),
+    "bim": SignAttack(),
+    "mbim": SignAttack(momentum=True),
+    "pgd": SignAttack(random_start=True),
+    "di": SignAttack(momentum=True, diverse_inputs=True),
+    "ti": SignAttack(momentum=True, diverse_inputs=True, smoothed=True),
+    "jpeg_pgd": SignAttack(random_start=True, momentum=True, through_jpeg=True),
+    "square": square,
+}
+MINIMAL: dict[str, PreparedAttack] = {
+    "jsma": jsma,
+    "deepfool": deepfool,
+    "cw": cw,
+    "hopskipjump": hopskipjump,
+    "localsearch": local_search,
+}
+PATTERNS: dict[str, PatternKind] = {"universal": Universal(), "patch": Patch()}
 
-Attack = Callable[[Classifier, Floats, Goal], Floats]
-"""Returns a changed copy of each image, whether or not it met the goal. Draws from NumPy's global generator."""
+NAMES = (*BOUNDED, *MINIMAL, *PATTERNS)
+ALIASES = {"mim": "mbim"}
+WITH_EPS = (*BOUNDED, "universal")
+WITHOUT_GRADIENTS = ("square", "hopskipjump", "localsearch")
+JPEG_QUALITY_TO_SURVIVE = {"jpeg_pgd": 75}
 
 BUDGETS = tuple(levels / 255 for levels in (4, 8, 16, 32, 64))
-STEPS = 20
-
-
-def _escalate(attacks: Iterable[Attack], classifier: Classifier, images: Floats, goal: Goal) -> Floats:
-    """Give each image to the attacks in turn, until one succeeds."""
-    attacked = images.copy()
-    for attack in attacks:
-        left = ~goal.met(classifier, attacked)
-        if not left.any():
-            break
-        attacked[left] = attack(classifier, images[left], goal[left])
-    return attacked
-
-
-def fgsm(classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
-    return run_art(partial(evasion.FastGradientMethod, eps=eps, targeted=goal.targeted), classifier, images, goal)
-
-
-def bim(classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
-    return _iterate(evasion.BasicIterativeMethod, classifier, images, goal, eps)
-
-
-def mbim(classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
-    return _iterate(evasion.MomentumIterativeMethod, classifier, images, goal, eps)
-
-
-def pgd(classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
-    return _iterate(partial(evasion.ProjectedGradientDescent, num_random_init=1), classifier, images, goal, eps)
-
-
-def _iterate(method: Callable[..., object], classifier: Classifier, images: Floats, goal: Goal, eps: float) -> Floats:
-    # The steps are long enough to cross the whole ball, from wherever in it they start.
-    attack = partial(method, eps=eps, eps_step=2.5 * eps / STEPS, max_iter=STEPS, targeted=goal.targeted, verbose=False)
-    return run_art(attack, classifier, images, goal)
-
-
-def jsma(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
-    if not goal.targeted:
-        # JSMA always needs a target, and the runner-up is the nearest.
-        goal = Goal(logits(classifier, images).argsort(axis=1)[:, -2], targeted=True)
-    # A step changes two values, so a share alone would allow thousands of steps on a large image.
-    share = min(0.15, 1000 / images[0].size)
-    return run_art(partial(evasion.SaliencyMapMethod, theta=1.0, gamma=share, verbose=False), classifier, images, goal)
-
-
-def deepfool(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
-    return run_foolbox(foolbox.attacks.L2DeepFoolAttack(overshoot=0.1), classifier, images, goal)
-
-
-def cw(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
-    # Short steps find the subtlest change, but cannot move pure black or white, where CW's tanh is flat.
-    # Scores of a narrow range, such as sigmoids and cosines, never lead by 1, so the last try asks for less.
-    tries = (0.01, 1), (0.2, 1), (0.05, 0.05)
-    return _escalate([partial(_cw, stepsize=step, lead=lead) for step, lead in tries], classifier, images, goal)
-
-
-def _cw(classifier: Classifier, images: Floats, goal: Goal, stepsize: float, lead: float) -> Floats:
-    attack = foolbox.attacks.L2CarliniWagnerAttack(
-        binary_search_steps=4, steps=60, stepsize=stepsize, confidence=lead, initial_const=0.1 / lead, abort_early=False
-    )
-    attacked = run_foolbox(attack, classifier, images, goal)
-    # Foolbox marks a failure with a black image, which would pass for a success.
-    return np.where(attacked.any(axis=(1, 2, 3), keepdims=True), attacked, images)
-
-
-def hopskipjump(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
-    # The walk starts from an image that already meets the goal. ART's own search for one ignores the seed
-    # and seldom hits a target class, so start from noise, pushed over the boundary where it falls short.
-    noise = np.random.random(images.shape).astype(np.float32)
-    starts = _escalate([partial(bim, eps=eps) for eps in (0.1, 0.5)], classifier, noise, goal)
-    ready = goal.met(classifier, starts)
-    attacked = images.copy()
-    if ready.any():
-        attack = partial(evasion.HopSkipJump, targeted=goal.targeted, max_iter=16, init_eval=50, verbose=False)
-        attacked[ready] = run_art(attack, classifier, images[ready], goal[ready], starts[ready])
-    return attacked
-
-
-BOUNDED = {"fgsm": fgsm, "bim": bim, "mbim": mbim, "pgd": pgd}
-MINIMAL = {"jsma": jsma, "deepfool": deepfool, "cw": cw, "hopskipjump": hopskipjump, "localsearch": local_search}
-NAMES = (*BOUNDED, *MINIMAL)
-ALIASES = {"mim": "mbim"}
+"""No one budget suits every classifier: what fools one on photographs leaves one on digits unmoved."""
 
 
 @dataclass(frozen=True)
-class Choice:
-    """An attack and the user's settings for it. Made by `choose`, which checks that they go together."""
+class ConfiguredAttack:
+    """An attack and the user's settings for it. Unless it needs patterns trained first, it is an `Attack`."""
 
     name: str
     eps: float | None
@@ -116,26 +57,35 @@ class Choice:
 
     @property
     def needs_gradients(self) -> bool:
-        return self.name != "localsearch"
+        return self.name not in WITHOUT_GRADIENTS
 
-    def __call__(self, classifier: Classifier, images: Floats, goal: Goal) -> Floats:
+    @property
+    def pattern_kind(self) -> PatternKind | None:
+        return PATTERNS.get(self.name)
+
+    @property
+    def jpeg_quality(self) -> int | None:
+        return JPEG_QUALITY_TO_SURVIVE.get(self.name)
+
+    def __call__(
+        self, classifier: Classifier, originals: Originals, goal: Goal, rng: np.random.Generator
+    ) -> list[Floats]:
         if self.name in MINIMAL:
-            return MINIMAL[self.name](classifier, images, goal)
-        # No one budget suits every classifier: what fools one on photographs leaves one on digits unmoved.
+            return on_originals(MINIMAL[self.name], classifier, originals, goal, rng)
         budgets = BUDGETS if self.eps is None else [self.eps]
-        return _escalate([partial(BOUNDED[self.name], eps=eps) for eps in budgets], classifier, images, goal)
+        return until_fooled([partial(BOUNDED[self.name], eps=eps) for eps in budgets], classifier, originals, goal, rng)
 
 
-def choose(name: str, eps: float | str | None = None, targeted: bool = False) -> Choice:
+def configure_attack(name: str, eps: float | str | None = None, targeted: bool = False) -> ConfiguredAttack:
     """Look up an attack, refusing settings that it would ignore."""
-    name = ALIASES.get(name.lower(), name.lower())
+    name = ALIASES.get(name.lower(), name.lower().replace("-", "_"))
     if name not in NAMES:
         raise SiptsError(f"unknown attack {name!r}: choose from {', '.join(NAMES)}")
-    if eps is not None and name not in BOUNDED:
-        raise SiptsError(f"{name} seeks a small change by itself and takes no eps; only {', '.join(BOUNDED)} do")
+    if eps is not None and name not in WITH_EPS:
+        raise SiptsError(f"{name} does not bound each pixel's change and takes no eps; only {', '.join(WITH_EPS)} do")
     if targeted and name == "deepfool":
         raise SiptsError("deepfool heads for the nearest class and cannot be targeted")
-    return Choice(name, None if eps is None else parse_eps(eps), targeted)
+    return ConfiguredAttack(name, None if eps is None else parse_eps(eps), targeted)
 
 
 def parse_eps(eps: float | str) -> float:

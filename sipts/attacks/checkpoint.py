@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from sipts.attacks.dataset import Example, whole_file
 from sipts.errors import SiptsError
+
+LAYOUT = 2
+"""A folder that was started with another cannot be resumed."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Checkpoint:
     def beside(cls, out: Path, settings: Mapping[str, object]) -> "Checkpoint":
         """Start the folder for `out`, or take it up if it was started with the same settings."""
         folder = out.with_name(f"{out.name}.partial")
-        record = folder / "settings.json"
+        record, settings = folder / "settings.json", {**settings, "the version of sipts": LAYOUT}
         if record.exists():
             earlier = json.loads(record.read_bytes())
             if changed := [name for name, value in settings.items() if earlier.get(name) != value]:
@@ -43,13 +46,16 @@ class Checkpoint:
         return self._file(position).exists()
 
     def save(self, position: int, fates: NDArray[np.int64], examples: list[Example]) -> None:
+        pngs = [example.png for example in examples]
         with whole_file(self._file(position)) as file:
             np.savez(
                 file,
                 fates=fates,
                 names=np.array([example.name for example in examples], str),
-                pixels=np.array([example.pixels for example in examples], np.uint8),
-                originals=np.array([example.original for example in examples], str),
+                originals=np.array([example.original or "" for example in examples], str),
+                patterns=np.array([example.pattern or "" for example in examples], str),
+                pngs=np.frombuffer(b"".join(pngs), np.uint8),
+                ends=np.cumsum([len(png) for png in pngs], dtype=np.int64),
             )
 
     def fates(self) -> NDArray[np.int64]:
@@ -57,7 +63,18 @@ class Checkpoint:
 
     def examples(self) -> Iterator[Example]:
         for batch in self._batches():
-            yield from map(Example, batch["names"].tolist(), batch["pixels"], batch["originals"].tolist())
+            names, originals, patterns = (batch[key].tolist() for key in ("names", "originals", "patterns"))
+            pngs = (png.tobytes() for png in np.split(batch["pngs"], batch["ends"]))
+            yield from map(Example, names, pngs, originals, patterns)
+
+    def remember(self, name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+        """The array that `make` gives, unless an earlier run has left it."""
+        path = self.folder / f"{name}.npy"
+        if not path.exists():
+            array = make()
+            with whole_file(path) as file:
+                np.save(file, array)
+        return np.load(path)
 
     def remove(self) -> None:
         shutil.rmtree(self.folder)

@@ -1,38 +1,87 @@
-"""Save attacked images as a zip of PNGs that records where each came from."""
+"""Attacked images as a zip of PNGs that records where each came from. Nothing here needs PyTorch."""
 
-import io
 import json
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
-from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo, is_zipfile
+from zipfile import Path as ZipPath
 
-from PIL import Image
+import cv2
+from pydantic import ValidationError
 
+from sipts.errors import SiptsError
+from sipts.frozen import first_problem
 from sipts.images.batch import Pixels
+from sipts.images.files import READ_ERRORS, describe
+from sipts.pipeline import Pipeline
+
+ORIGINALS_FILE = "originals.json"
+PATTERNS_FILE = "patterns.json"
+PIPELINE_FILE = "pipeline.json"
+MAX_PIPELINE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
 class Example:
-    """An H×W×C image, its name in the zip (`3/17.png`), and the digest of the clean image it was made from."""
+    """An image and its name in the zip, such as `3/17.png`."""
 
     name: str
-    pixels: Pixels
+    image: Pixels | bytes
+    """H×W×C pixels, or their PNG."""
     original: str | None = None
+    """The digest of the clean image that it was made from."""
+    pattern: str | None = None
+    """The digest of the universal perturbation or patch that it shares with others."""
+
+    @property
+    def png(self) -> bytes:
+        if isinstance(self.image, bytes):
+            return self.image
+        # OpenCV's defaults are ten times as quick as Pillow's best, for 5% more bytes on a noisy photo.
+        return cv2.imencode(".png", self.image[..., ::-1])[1].tobytes()
 
 
-def write_dataset(out: Path, examples: Iterable[Example]) -> None:
+def write_dataset(out: Path, examples: Iterable[Example], pipeline: Pipeline | None = None) -> None:
     """Write the zip whole or not at all. The same examples give the same bytes."""
-    originals = {}
+    originals, patterns = {}, {}
     with whole_file(out) as file, ZipFile(file, "w") as archive:
         for example in examples:
             # A bare ZipInfo has a fixed date, where a name would get the time of writing.
-            archive.writestr(ZipInfo(example.name), _png(example.pixels))
-            if example.original is not None:
+            archive.writestr(ZipInfo(example.name), example.png)
+            if example.original:
                 originals[example.name] = example.original
-        archive.writestr(ZipInfo("originals.json"), json.dumps(originals, indent=0), ZIP_DEFLATED)
+            if example.pattern:
+                patterns[example.name] = example.pattern
+        archive.writestr(ZipInfo(ORIGINALS_FILE), json.dumps(originals, indent=0), ZIP_DEFLATED)
+        if patterns:
+            archive.writestr(ZipInfo(PATTERNS_FILE), json.dumps(patterns, indent=0), ZIP_DEFLATED)
+        if pipeline:
+            archive.writestr(ZipInfo(PIPELINE_FILE), pipeline.model_dump_json())
+
+
+def recorded_pipeline(path: str | os.PathLike[str]) -> Pipeline | None:
+    """The pipeline that the attacks in this zip, or in the folder that it was unpacked to, were made through."""
+    try:
+        if is_zipfile(path):
+            with ZipFile(path) as archive:
+                return _pipeline_in(ZipPath(archive))
+        return _pipeline_in(Path(path))
+    except ValidationError as error:
+        raise SiptsError(f"{path}: {PIPELINE_FILE} is not a pipeline: {first_problem(error)}") from error
+    except READ_ERRORS as error:
+        raise SiptsError(f"{path}: cannot read {PIPELINE_FILE}: {describe(error)}") from error
+
+
+def _pipeline_in(folder: Path | ZipPath) -> Pipeline | None:
+    # Without the other file, one of this name is another program's.
+    if not all((folder / name).is_file() for name in (PIPELINE_FILE, ORIGINALS_FILE)):
+        return None
+    with (folder / PIPELINE_FILE).open("rb") as file:
+        return Pipeline.model_validate_json(file.read(MAX_PIPELINE_BYTES))
 
 
 @contextmanager
@@ -45,9 +94,3 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _png(pixels: Pixels) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).save(buffer, "PNG", optimize=True)
-    return buffer.getvalue()

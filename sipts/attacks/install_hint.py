@@ -10,8 +10,8 @@ from sipts.errors import SiptsError
 
 
 @contextmanager
-def needs_extra() -> Iterator[None]:
-    """Wrap imports of torch, ART and Foolbox, so that a missing one names the cure."""
+def install_hint() -> Iterator[None]:
+    """Wrap imports of the optional libraries, so that a missing one names the cure."""
     # Foolbox imports GitPython for its model zoo, and that refuses to load on a machine without git.
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
     warnings.filterwarnings("ignore", ".*scipy.ndimage.filters", DeprecationWarning, r"foolbox\.")

@@ -7,9 +7,9 @@ can never lead another by more than 1.
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from sipts.attacks.extra import needs_extra
+from sipts.attacks.install_hint import install_hint
 
-with needs_extra():
+with install_hint():
     import torch
     from torch import Tensor
     from torch.overrides import TorchFunctionMode

@@ -3,10 +3,17 @@ import sys
 import pytest
 import torch
 
+from sipts.attacks import patterns, square
 from tests.attacks import tiny
 
 # Threads only slow down a network this small.
 torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def _short_searches(monkeypatch):
+    monkeypatch.setattr(patterns, "STEPS", 30)
+    monkeypatch.setattr(square, "QUERIES", 150)
 
 
 @pytest.fixture

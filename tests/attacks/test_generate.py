@@ -1,6 +1,4 @@
 import copy
-import json
-from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -8,20 +6,14 @@ import torch
 from PIL import Image
 
 from sipts.attacks import generate as generate_module
+from sipts.attacks.catalogue import WITHOUT_GRADIENTS
 from sipts.attacks.classifier import logits, to_floats
 from sipts.attacks.dataset import Example, write_dataset
-from sipts.attacks.generate import Summary, generate
+from sipts.attacks.generate import AttackSummary, generate
 from sipts.errors import SiptsError
 from sipts.images.batch import digest
+from sipts.pipeline import Pipeline
 from tests.attacks import tiny
-
-
-def contents(path):
-    """Each member's pixels and its original's digest, by name."""
-    with ZipFile(path) as archive:
-        originals = json.loads(archive.read("originals.json"))
-        assert archive.namelist() == [*originals, "originals.json"]
-        return {name: (np.array(Image.open(archive.open(name))), original) for name, original in originals.items()}
 
 
 def interrupt(done, total):
@@ -33,8 +25,8 @@ def test_saved_images_fool_the_classifier_and_name_their_originals(clean, out):
     summary = generate(tiny.classifier(), clean, "bim", out, eps="32/255")
     originals = {digest(image): (image, label) for image, label in zip(*tiny.images(12), strict=True)}
     assert summary.labelled
-    assert summary.kept == len(contents(out)) == 12
-    for name, (pixels, original) in contents(out).items():
+    assert summary.kept == len(tiny.contents(out)) == 12
+    for name, (pixels, original) in tiny.contents(out).items():
         image, label = originals.pop(original)
         assert name.startswith(f"{label}/")
         assert np.abs(pixels.astype(int) - image).max() <= 32
@@ -63,11 +55,11 @@ def test_a_grey_file_among_colour_ones_is_attacked_in_colour(clean, out):
 def test_limit_draws_from_all_classes(tmp_path, out):
     clean = tiny.write_folder(tmp_path / "clean", *tiny.images(60))
     assert generate(tiny.classifier(), clean, "bim", out, limit=15, targeted=True).images == 15
-    assert {name[0] for name in contents(out)} == {"0", "1", "2"}
+    assert {name[0] for name in tiny.contents(out)} == {"0", "1", "2"}
 
 
 def test_destruction_rate_counts_only_successful_attacks():
-    summary = Summary("cw", None, False, True, misclassified=10, resisted=20, destroyed=1, kept=3)
+    summary = AttackSummary("cw", None, False, True, misclassified=10, resisted=20, destroyed=1, kept=3)
     assert summary.destruction_rate == 0.25
 
 
@@ -96,8 +88,8 @@ def test_refuses_to_resume_a_different_run(clean, out):
     retrained = copy.deepcopy(tiny.classifier())
     retrained[0].bias += 0.01
     (clean / "0/0.png").unlink()
-    with pytest.raises(SiptsError, match="differs in attack, seed, classifier, clean images:"):
-        generate(retrained, clean, "bim", out, seed=1)
+    with pytest.raises(SiptsError, match="differs in attack, pipeline, seed, classifier, clean images:"):
+        generate(retrained, clean, "bim", out, seed=1, pipeline=Pipeline(crop=12))
 
 
 def test_someone_elses_folder_is_left_alone(clean, out):
@@ -113,6 +105,10 @@ def test_someone_elses_folder_is_left_alone(clean, out):
         ("out.tar", {}, "should be a .zip"),
         ("clean/out.zip", {}, "outside the clean"),
         ("out.zip", {"limit": 0}, "at least 1"),
+        ("out.zip", {"patterns": 2}, "only universal and patch"),
+        ("out.zip", {"labels": [0, 1]}, "12 whole numbers"),
+        ("out.zip", {"labels": [0.5] * 12}, "12 whole numbers"),
+        ("out.zip", {"labels": range(12)}, "go up to 11, but the classifier has 3"),
         ("out.zip", {"seed": -1}, "0 or more"),
         ("out.zip", {"eps": "1/255"}, "nothing to save.* 12 resisted"),
     ],
@@ -142,14 +138,19 @@ def test_refuses_a_size_that_the_classifier_rejects(clean, out):
     assert list(out.parent.iterdir()) == [clean]
 
 
-def test_only_local_search_attacks_a_classifier_without_gradients(clean, out):
-    class Sealed(torch.nn.Module):
-        def forward(self, images):
-            return tiny.classifier()(images).detach()
+@pytest.mark.parametrize("name", WITHOUT_GRADIENTS)
+def test_attacks_that_need_no_gradients_never_ask_for_them(clean, out, name):
+    asked = []
+    sealed = tiny.Calling(lambda images: asked.append(images.requires_grad) or tiny.classifier()(images.detach()))
+    summary = generate(sealed, clean, name, out, limit=3)
+    assert (summary.resisted, any(asked)) == (0, False)
+    with pytest.raises(SiptsError, match=f"no gradients.*{name}"):
+        generate(sealed, clean, "fgsm", out)
 
-    with pytest.raises(SiptsError, match="no gradients"):
-        generate(Sealed(), clean, "fgsm", out)
-    assert generate(Sealed(), clean, "localsearch", out, limit=2).kept == 2
+
+def test_hopskipjump_needs_only_the_class(clean, out):
+    one_hot = tiny.Calling(lambda images: torch.eye(3)[tiny.classifier()(images).argmax(1)])
+    assert generate(one_hot, clean, "hopskipjump", out, limit=3).resisted == 0
 
 
 def test_a_failed_write_keeps_the_old_zip(out):

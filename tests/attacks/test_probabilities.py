@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import sipts
-from sipts.attacks.catalogue import NAMES
+from sipts.attacks.catalogue import NAMES, PATTERNS
 from sipts.attacks.generate import generate
 from sipts.redteam.assess import assess
 from sipts.redteam.attackers import POOL
@@ -28,8 +28,9 @@ def ending_in(*layers):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_attack_does_as_well_as_on_logits(clean, out, name):
+    options = {"patterns": 2} if name in PATTERNS else {"limit": 2}
     plain, *others = (
-        generate(ending_in(*last), clean, name, out, limit=3) for last in ([], [nn.Softmax(1)], [nn.LogSoftmax(1)])
+        generate(ending_in(*last), clean, name, out, **options) for last in ([], [nn.Softmax(1)], [nn.LogSoftmax(1)])
     )
     assert [other.resisted for other in others] == [plain.resisted] * 2
 

@@ -1,6 +1,10 @@
 """Tiny pictures of stripes, and a classifier that learns their direction in under a second."""
 
+import json
 from functools import cache
+from itertools import cycle
+from pathlib import PurePath
+from zipfile import ZipFile
 
 import numpy as np
 import torch
@@ -37,6 +41,37 @@ def classifier(channels=3, classes=3):
         nn.functional.cross_entropy(net(inputs), targets).backward()
         optimiser.step()
     return net.eval().requires_grad_(False)
+
+
+class Calling(nn.Module):
+    """A function as a classifier."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, images):
+        return self.function(images)
+
+
+def enlarged(pixels, sizes):
+    """The images at these heights and widths, in turn."""
+    return [
+        np.array(Image.fromarray(image).resize(size[::-1], Image.Resampling.BICUBIC))
+        for image, size in zip(pixels, cycle(sizes))
+    ]
+
+
+def contents(path):
+    """Each image of a zip of attacks and its original's digest, by name."""
+    with ZipFile(path) as archive:
+        originals = json.loads(archive.read("originals.json"))
+        assert [name for name in archive.namelist() if not name.endswith(".json")] == list(originals)
+        return {name: (np.array(Image.open(archive.open(name))), original) for name, original in originals.items()}
+
+
+def position(name):
+    return int(PurePath(name).stem)
 
 
 def write_folder(folder, pixels, subfolders):
