@@ -22,9 +22,9 @@ from benchmarks.tables import table
 from benchmarks.victims import as_zip, victim
 from sipts import metrics, sequences
 from sipts.assembly.assemble import Wishes
-from sipts.attacks.catalogue import BOUNDED, choose
+from sipts.attacks.batch_attack import attack_batch
+from sipts.attacks.catalogue import BOUNDED, configure_attack
 from sipts.attacks.classifier import logits, to_floats
-from sipts.attacks.outcome import attack_batch
 from sipts.detector.model import Sipts
 from sipts.errors import SiptsError
 from sipts.images.split import TEST
@@ -113,10 +113,11 @@ def table_6(shared: Path, paper: Jobs, default: Jobs) -> None:
         pixels, classes = held_out(job, classifier)
         defended = ThroughDefence(classifier, pixels).eval()
         for name, claimed in claims.TABLE_6[data].items():
-            bounded = choose(name).name in BOUNDED
+            bounded = configure_attack(name).name in BOUNDED
             count = BPDA_IMAGES if bounded else SLOW_BPDA_IMAGES
-            attack = choose(name, BUDGET[data] / 255 if bounded else None)
-            made = attack_batch(defended, attack, pixels[:count], classes[:count], np.random.default_rng(0)).pixels
+            attack = configure_attack(name, BUDGET[data] / 255 if bounded else None)
+            made = attack_batch(defended, attack, pixels[:count], classes[:count], np.random.default_rng(0)).images
+            made = np.stack(made)
             made = made[logits(classifier, to_floats(made)).argmax(1) != classes[:count]]
             defence = job.detector(name, claims.DEFENCE)
             detectors = defence, job.result.model.predict, default[data].result.model.predict

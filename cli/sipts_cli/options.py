@@ -28,8 +28,8 @@ Attacks = Annotated[
 Classifier = Annotated[
     str,
     typer.Option(
-        metavar="MODULE:FUNCTION",
-        help="A function that returns your PyTorch classifier. MODULE may be a path to a .py file.",
+        metavar="C",
+        help="MODULE:FUNCTION or FILE.py:FUNCTION that returns a PyTorch module, hf:NAME, or a model file.",
     ),
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seeds every random choice.")]

@@ -46,7 +46,7 @@ def redteam(
     as_json: options.AsJson = False,
 ) -> None:
     """Attack your own classifier and its SIPTS together, and report how often both are beaten."""
-    from sipts.attacks.classifier import load_classifier
+    from sipts.attacks.loading import load_classifier
     from sipts.redteam.assess import BUDGETS, STEPS, assess
     from sipts.redteam.attackers import ATTACKERS
     from sipts_orchestrator.models import resolve

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts.attacks.classifier import Classifier, logits, require_gradients, standardise, to_floats
-from sipts.attacks.clean import Survey, batches, survey
+from sipts.attacks.clean_images import CleanImages, look_over
 from sipts.attacks.dataset import Example, write_dataset
 from sipts.detector.model import Sipts
 from sipts.errors import SiptsError
@@ -45,10 +45,10 @@ def assess(
     """
     budgets = sorted(set(budgets))
     _check_request(Path(clean), out, limit, steps, budgets, seed)
-    images = survey(Path(clean))
+    images = look_over(Path(clean))
     classifier = standardise(classifier)
     labels = _true_classes(classifier, images)
-    referee = Referee.of(model, classifier, images.specimens[0].shape[-1], images.path)
+    referee = Referee.of(model, classifier, images.specimens[0].shape[-1], Path(clean))
     if referee.channels < model.channels:
         raise SiptsError(f"{clean}: every image is grey, and this SIPTS was fitted on colour images")
     chosen = np.random.default_rng(seed).permutation(images.count) < limit
@@ -97,19 +97,19 @@ def _check_request(clean: Path, out: Path | None, limit: int, steps: int, budget
             raise SiptsError(f"{name} should be at least {least}, not {value}")
 
 
-def _true_classes(classifier: Classifier, images: Survey) -> Numbers | None:
+def _true_classes(classifier: Classifier, images: CleanImages) -> Numbers | None:
     """Check that the classifier suits the images, and give the folders' numbers if they can be its classes."""
     answers = [logits(classifier, to_floats(pixels)) for pixels in images.specimens]
     require_gradients(classifier, to_floats(images.specimens[0]))
-    labels = images.folder_classes
-    return labels if labels is not None and labels.max() < answers[0].shape[1] else None
+    return images.true_classes(answers[0].shape[1])
 
 
 def _classified_rightly(
-    classifier: Classifier, images: Survey, chosen: NDArray[np.bool_], labels: Numbers | None
+    classifier: Classifier, images: CleanImages, chosen: NDArray[np.bool_], labels: Numbers | None
 ) -> Iterator[tuple[Numbers, Pixels, Numbers]]:
     """Batches of positions, pixels and classes. Without labels, the classifier is taken to be right."""
-    for positions, pixels in batches(images, chosen):
+    for positions, originals in images.batches(chosen):
+        pixels = np.stack(originals)
         predicted = logits(classifier, to_floats(pixels)).argmax(1)
         right = predicted == (predicted if labels is None else labels[positions])
         if right.any():
