@@ -18,6 +18,8 @@ from sipts.pipeline import Pipeline
 
 DEFAULT_COUNT = 8
 TRAINING_IMAGES = 256
+TRAINING_VALUES = 1 << 26
+"""Fewer images are held where they would have more prepared values than this."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,11 @@ def train_patterns(
     """Deal `count` patterns out along `order`, a random rank for each image, and train each on the others' images."""
     kind, pipeline, numbers = attack.pattern_kind, _to_one_size(clean), order % count
     assert kind
+    held = min(TRAINING_IMAGES, 1 + TRAINING_VALUES // max(specimen.size for specimen in clean.specimens))
     # The last in the order are those that a limit leaves unattacked.
     pool = {
-        position: TrainingImage.of(image, pipeline)
-        for position, image in clean.originals(order >= clean.count - TRAINING_IMAGES)
+        position: TrainingImage.of(image, pipeline, classifier)
+        for position, image in clean.originals(order >= clean.count - held)
     }
     strengths = kind.strengths if attack.eps is None else [attack.eps]
     targets = np.resize(np.random.default_rng(seed).permutation(class_count), count).tolist()

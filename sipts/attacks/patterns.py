@@ -28,17 +28,17 @@ ENOUGH_FOOLED = 0.6
 
 @dataclass(frozen=True)
 class TrainingImage:
-    """A prepared image, and the blur that a pattern suffers on its way to that original and back."""
+    """A prepared image, its predicted class, and the blur that a pattern suffers on its way to that original and back."""
 
     seen: Floats
+    predicted: int
     blur: Resampling
 
     @classmethod
-    def of(cls, original: Pixels, pipeline: Pipeline) -> "TrainingImage":
-        size = original.shape[:2]
-        return cls(
-            to_floats(prepare(pipeline, original)), to_prepared(pipeline, size).after(to_original(pipeline, size))
-        )
+    def of(cls, original: Pixels, pipeline: Pipeline, classifier: Classifier) -> "TrainingImage":
+        size, seen = original.shape[:2], to_floats(prepare(pipeline, original))
+        blur = to_prepared(pipeline, size).after(to_original(pipeline, size))
+        return cls(seen, int(logits(classifier, seen[None]).argmax()), blur)
 
 
 class Universal:
@@ -119,7 +119,7 @@ def train(
     Even an untargeted pattern has a target, since patterns without one all drift to the same class and look alike.
     """
     device, shape = device_of(classifier), images[0].seen.shape
-    classes = np.concatenate([logits(classifier, image.seen[None]).argmax(1) for image in images])
+    classes = np.array([image.predicted for image in images])
     goal = Goal(np.full(IMAGES_A_STEP, target), targeted=True)
     for strength in strengths:
         values, low, high = kind.start(shape, strength)

@@ -5,11 +5,12 @@ They leave out only the rounding to 8 bits and the clipping between the two pass
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from threading import Lock
 
 import cv2
 import numpy as np
 import torch
+from cachetools import LRUCache, cached
 from PIL import Image
 from torch import Tensor
 
@@ -83,7 +84,7 @@ def _axes(pipeline: Pipeline, size: Size) -> list[tuple[int, int, int, int]]:
     return list(zip(size, resized, pipeline.corner(*resized), pipeline.cropped(*resized), strict=True))
 
 
-@lru_cache(maxsize=64)
+@cached(LRUCache(1 << 26, getsizeof=lambda weights: weights.nbytes), lock=Lock())
 def _weights(length: int, resized: int, start: int, kept: int, interpolation: Interpolation) -> Tensor:
     """Measured, by having Pillow or OpenCV resize rows that each hold a single 1."""
     weights = np.zeros((kept, length), np.float32)
