@@ -45,7 +45,7 @@ def train(pixels: Pixels, labels: NDArray[np.int64]) -> Classifier:
 
 
 def art_cw(classifier: Classifier, images: Floats, goal: Goal) -> Floats:
-    """CW from ART, like the sample's other attacks. `sipts attack` runs Foolbox's, which is faster."""
+    """CW from ART. `sipts attack` runs Foolbox's, which is faster."""
     return run_art(
         "CarliniL2Method",
         classifier,

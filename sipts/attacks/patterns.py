@@ -28,7 +28,7 @@ ENOUGH_FOOLED = 0.6
 
 @dataclass(frozen=True)
 class TrainingImage:
-    """A prepared image, its predicted class, and the blur that a pattern suffers on its way to that original and back."""
+    """A prepared image, its predicted class, and how a pattern is blurred on its way to the original and back."""
 
     seen: Floats
     predicted: int
