@@ -93,7 +93,6 @@ def test_a_pytorch_file_is_read_from_the_command_line(cli, model, found, sets):
 
 
 def test_the_pipeline_in_the_file_applies_unless_images_are_prepared(cli, found, sets):
-    assert "pipeline" not in json.loads(found.model.to_bytes())["sipts"]
     found.model.changed(pipeline=Pipeline(resize=40, crop=20)).save("piped.sipts")
     piped, images = sipts.load("piped.sipts"), np.load(sets["signs"])
     zoomed = np.array([Image.fromarray(x).resize((40, 40), Image.BILINEAR).crop((10, 10, 30, 30)) for x in images])

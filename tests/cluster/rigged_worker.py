@@ -58,9 +58,9 @@ def rig(folder):
 
 
 def change_filter(how, name):
-    found = registry._FILTERS.pop(name)
+    found = registry.FILTERS._parts.pop(name)
     if how == "alter":
-        registry._FILTERS[name] = dataclasses.replace(found, function=lambda images, *_: images // 2)
+        registry.FILTERS._parts[name] = dataclasses.replace(found, function=lambda images, *_: images // 2)
 
 
 if __name__ == "__main__":

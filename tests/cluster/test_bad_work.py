@@ -19,7 +19,7 @@ def test_a_task_that_always_fails_ends_only_its_own_job_which_can_be_retried(clu
     with in_background(cluster.store):
         assert jobs.ended(doomed).error.endswith("ZeroDivisionError: a bad filter")
         jobs.assert_same_as_embedded(sound)
-        assert max(Counter(t for _, t in cluster.begun() if t.kind == "statistics").values()) == MAX_FAILURES
+        assert max(Counter(t for _, t in cluster.begun() if t.kind == "separation").values()) == MAX_FAILURES
         cluster.rule()
         cluster.store.jobs.requeue(doomed)
         jobs.assert_same_as_embedded(doomed)
@@ -28,7 +28,7 @@ def test_a_task_that_always_fails_ends_only_its_own_job_which_can_be_retried(clu
 @pytest.fixture
 def plug_in(monkeypatch):
     """Registers a filter in this process, which is the orchestrator's, and on no worker."""
-    monkeypatch.setattr(registry, "_FILTERS", dict(registry._FILTERS))
+    monkeypatch.setattr(registry.FILTERS, "_parts", dict(registry.FILTERS._parts))
     return image_filter()
 
 
@@ -39,7 +39,9 @@ def test_workers_that_lack_a_plug_in_filter_say_so(cluster, plug_in, orchestrato
 
     cluster.scale(2)
     job = jobs.submit(filters=["halve"])
-    assert jobs.noted(job, "waiting for workers, as").endswith("refuses: the filter halve is not installed there")
+    assert jobs.noted(job, "waiting for workers, as").endswith(
+        "refuses: the filter halve is not installed there; install the same versions everywhere"
+    )
     assert "the filter halve is not installed" in cluster.log()
 
 

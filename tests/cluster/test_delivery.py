@@ -18,7 +18,7 @@ from sipts_workers.runners import open_runners
 from tests.servers import LOOPBACK, eventually
 
 MB = 10**6
-TASK = Task("features", "residual", "median", "a shard")
+TASK = Task("features", "texture", "median", "a shard")
 TASKS = [TASK._replace(shard=f"shard {n}") for n in range(6)]
 
 

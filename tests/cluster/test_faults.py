@@ -20,7 +20,7 @@ def test_a_result_delivered_twice(cluster, orchestrator, jobs):
     job = jobs.stuck_midway()
     cluster.rule(twice=True)
     jobs.assert_same_as_embedded(job)
-    assert 2 in Counter(task for _, task in cluster.begun() if task.kind == "statistics").values()
+    assert 2 in Counter(task for _, task in cluster.begun() if task.kind == "separation").values()
 
 
 def test_a_worker_killed(cluster, orchestrator, jobs):

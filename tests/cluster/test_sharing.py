@@ -66,7 +66,7 @@ def test_slow_tasks_are_not_sent_again(cluster, orchestrator, jobs):
     assert 0 < seen.queued_tasks <= celery_runner.TASKS_PER_SLOT * seen.slots
     cluster.rule()
     jobs.assert_same_as_embedded(job)
-    computed = Counter(task for _, task in cluster.begun() if task.kind == "statistics")
+    computed = Counter(task for _, task in cluster.begun() if task.kind == "separation")
     assert set(computed.values()) == {1}
 
 
@@ -87,7 +87,7 @@ def test_a_cancelled_job_goes_on_where_it_stopped(cluster, orchestrator, jobs):
     cluster.reset()
     cluster.store.jobs.requeue(job)
     jobs.assert_same_as_embedded(job)
-    searched = {task.sequence for _, task in cluster.begun() if task.kind == "statistics"}
+    searched = {task.sequence for _, task in cluster.begun() if task.kind == "separation"}
     assert searched and not searched & set(jobs.embedded["generations"][0][1])
 
 

@@ -107,5 +107,5 @@ model.score(images), sipts.Guard(len, model)(images)
 print(*sys.modules)
 """
     imported = set(subprocess.check_output([sys.executable, "-c", script, tmp_path / "model.sipts"], text=True).split())
-    assert "sipts.detector.judge" in imported
+    assert "sipts.detector.scorer" in imported
     assert not imported & {"sqlalchemy", "sqlite3", "psycopg", "celery", "streamlit", "fastapi", "torch", "sklearn"}

@@ -4,14 +4,16 @@ import pytest
 from sqlalchemy import select, update
 
 from sipts import SiptsError
-from sipts.engine.records import Generation, Evaluation
+from sipts.engine.records import Evaluation, Generation
 from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit
 from sipts_store import LeaseLost, tables, work
 from sipts_store.work import FitnessPoint
 from sipts_workers.runners import open_runners
 
-OUTCOMES = {name: {"dots": Evaluation(fitness=x, measures={"d": x / 3})} for name, x in [("median", 1.0), ("jpeg", 0.1)]}
+OUTCOMES = {
+    name: {"dots": Evaluation(fitness=x, measures={"d": x / 3})} for name, x in [("median", 1.0), ("jpeg", 0.1)]
+}
 GENERATION = Generation(number=0, populations={"dots": ["median", "jpeg"]}, evaluations=OUTCOMES, seconds=0.5)
 
 
@@ -67,7 +69,7 @@ def test_repeats_share_a_batch_and_each_is_claimed_once(store, job, tiny):
     assert store.jobs.counts() == {"running": 6}
     store.jobs.cancel(ids[0])
     store.jobs.delete(ids[0])
-    assert all(store.blobs[hash] for hash in store.jobs.plan(ids[1]).blob_hashes())
+    assert all(store.blobs[shard] for shard in store.jobs.plan(ids[1]).search)
 
 
 def test_a_finished_job_keeps_what_the_library_finds(store, job, found):

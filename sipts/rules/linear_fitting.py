@@ -1,0 +1,88 @@
+"""Fitting the linear rule: Fisher's discriminants, for each fold, scaled to log odds."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sipts import tuning
+from sipts.images.processing import PROCESSING
+from sipts.images.split import FOLDS
+from sipts.metrics import Scores, within_budget
+from sipts.roles import Mask
+from sipts.rules import moments
+from sipts.rules.calibration import log_odds
+from sipts.rules.moments import Distribution, Floats
+from sipts.rules.rule import Training
+from sipts.settings import Settings
+
+ONE = 2**26
+"""A weight of 1 in fixed point."""
+
+
+def groups_by_attack(training: Training, rows: NDArray[Any]) -> Iterator[list[Floats]]:
+    images, noise = training.images, training.layout.noise
+    copies = {kind: _Side.of(rows, images.folds, mask) for kind, mask in images.copies().items()}
+    harmless = [_Side.of(rows, images.folds, images.clean), *copies.values()]
+    for attack in images.attacks:
+        groups = [_group(_Side.of(rows, images.folds, images.as_given(attack)), harmless, noise)]
+        for kind, mask in images.copies(attack).items():
+            groups.append(group := _group(_Side.of(rows, images.folds, mask), harmless, noise))
+            group[..., 0] -= _handicap(kind, copies[kind].lowest(group), training.settings)
+        yield groups
+
+
+class _Side(NamedTuple):
+    """One class: its features and their moments by fold, and its distribution without each fold and then with all."""
+
+    rows: list[Floats]
+    by_fold: Floats
+    distribution: Distribution
+
+    @classmethod
+    def of(cls, features: NDArray[Any], folds: NDArray[np.uint8], images: Mask) -> "_Side":
+        features, folds = features[images], folds[images]
+        by_fold = moments.unpack(moments.pack(features, folds))
+        training = np.concatenate([moments.without_each_fold(by_fold), by_fold.sum(0, keepdims=True)])
+        rows = [features[folds == fold].astype(np.float64) for fold in range(FOLDS)]
+        return cls(rows, by_fold, moments.mean_and_covariance(training))
+
+    def lowest(self, group: Floats) -> Scores:
+        """Each image's score, out of fold."""
+        return np.concatenate([(group[:, f, 1:] @ x.T + group[:, f, :1]).min(0) for f, x in enumerate(self.rows)])
+
+
+def _group(attacked: _Side, harmless: list[_Side], noise: Floats) -> Floats:
+    """Weights by harmless side (the clean first) and fold, scaled so that the lowest score is the attack's log odds."""
+    group = np.array([_gaussian_odds(side, attacked, noise) for side in harmless])
+    group[1:, :, 0] += tuning.RARITY_OF_PROCESSING
+    slope, offset = log_odds(np.concatenate([side.lowest(group) for side in harmless]), attacked.lowest(group))
+    group *= slope
+    group[..., 0] += offset
+    return group
+
+
+def _handicap(kind: str, copies: Scores, settings: Settings) -> float:
+    """How far a disguise's scores are lowered: at least so far that few harmless copies of its kind reach SURE.
+
+    Otherwise they would push the threshold up, and attacks in no disguise would pay for it.
+    """
+    if settings.best_f1:  # With no budget to keep them in check, all are taken to be as rare as the rarest.
+        return max(PROCESSING[name].rarity_as_disguise or 0 for name in PROCESSING.names())
+    allowed = within_budget(copies[None], min(tuning.DISGUISE_BUDGET * settings.fpr, 0.5))
+    return max(PROCESSING[kind].rarity_as_disguise or 0, allowed - tuning.SURE)
+
+
+def _gaussian_odds(harmless: _Side, attacked: _Side, noise: Floats) -> Floats:
+    """The discriminants, scaled to the log odds that their out-of-fold scores would imply if they were Gaussian."""
+    weights = moments.discriminant(harmless.distribution, attacked.distribution, noise)
+    apart = moments.separation(weights[:FOLDS], [harmless.by_fold], attacked.by_fold)
+    weights[:, 0] -= apart.middle
+    return weights * max(apart.gap, 1e-3) / apart.variance
+
+
+def ceiling_of(harmless: NDArray[Any], noise: Floats) -> NDArray[np.int64]:
+    spread = np.sqrt(harmless.var(0, dtype=np.float32) + noise)
+    weights = ONE * tuning.ALARM / (tuning.STRANGENESS * harmless.shape[1] * spread)
+    return np.array([harmless.max(0), np.rint(weights)], np.int64)
