@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ from sipts.features import FEATURE_SETS
 from sipts.filters import find_filter
 from sipts.fitness import FITNESS
 from sipts.kernels import Planes
-from sipts.registry import is_plugin
+from sipts.registry import NotInstalled, is_plugin
 
 Fingerprints = dict[str, str]
 """By part, such as "filter blur" or "feature set texture"."""
@@ -42,17 +43,24 @@ def difference(expected: Mapping[str, str]) -> str | None:
         try:
             if _fingerprint(noun, name) != theirs:
                 return f"the {part} gives other results"
-        except (SiptsError, KeyError):
+        except (NotInstalled, KeyError):
             return f"the {part} is not installed"
+        except SiptsError:
+            return f"the {part} fails"
     return None
 
 
 @functools.cache
 def _fingerprint(noun: str, name: str) -> str:
     hashed = hashlib.sha256()
-    for images in _probes():
-        for result in _RESULTS[noun](name, images):
+    results = _RESULTS[noun]
+    try:
+        for result in itertools.chain.from_iterable(results(name, images) for images in _probes()):
             hashed.update(result.tobytes())
+    except SiptsError:
+        raise
+    except Exception as error:  # A plug-in may raise anything.
+        raise SiptsError(f"The {noun} {name} fails on a trial image: {error!r:.200}") from error
     return hashed.hexdigest()[:16]
 
 

@@ -43,6 +43,15 @@ class Pipeline(Frozen):
     background: tuple[Level, Level, Level] | None = None
     """The colour behind transparent pixels. With none the alpha channel is dropped, as by `convert("RGB")`."""
 
+    @property
+    def changes_size(self) -> bool:
+        return bool(self.resize or self.crop)
+
+    @property
+    def at_own_size(self) -> "Pipeline":
+        """The steps that come before the resize, which give an original."""
+        return self.model_copy(update={"resize": None, "crop": None})
+
     def resized(self, height: int, width: int) -> Size:
         if self.resize is None:
             return height, width

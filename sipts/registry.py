@@ -12,6 +12,10 @@ from sipts.errors import SiptsError
 T = TypeVar("T")
 
 
+class NotInstalled(SiptsError):
+    """No part has that name."""
+
+
 class Registry(Generic[T]):
     """A module adds its parts when it is imported. Other packages name such modules in an entry point group."""
 
@@ -41,7 +45,9 @@ class Registry(Generic[T]):
 
     def __getitem__(self, name: str) -> T:
         if name not in self._parts and name not in (known := self.names()):
-            raise SiptsError(f"No {self.noun} named {name!r} is installed here. There are: {', '.join(sorted(known))}.")
+            raise NotInstalled(
+                f"No {self.noun} named {name!r} is installed here. There are: {', '.join(sorted(known))}."
+            )
         return self._parts[name]
 
 

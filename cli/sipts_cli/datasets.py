@@ -61,7 +61,7 @@ def show(key: Key, as_json: options.AsJson = False) -> None:
         stored = store.datasets.get(key)
         content, jobs = store.datasets.content(stored.id), store.datasets.used_by(stored.id)
     if as_json:
-        print_json({**content.model_dump(exclude={"shards", "count"}), **asdict(stored), "jobs": jobs})
+        print_json({**content.model_dump(exclude={"chunks", "count"}), **asdict(stored), "jobs": jobs})
         return
     examples = f" ({', '.join(content.skipped_names)})" if content.skipped_names else ""
     facts(

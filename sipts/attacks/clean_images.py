@@ -128,7 +128,7 @@ def look_over(source: Source, pipeline: Pipeline | None = None, labels: Any = No
 
 def _read_originals(source: Source, pipeline: Pipeline) -> Iterator[Batch]:
     """The one place where originals are read. They keep their size: the resize and the crop come later."""
-    for item in read(source):
+    for item in read(source, pipeline=pipeline.at_own_size, trusted=True):
         if isinstance(item, Unreadable):
             raise SiptsError(f"{item.source}: {item.error}")
         yield item

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from sipts.errors import SiptsError
 from sipts.frozen import first_problem
 from sipts.images.batch import Pixels
-from sipts.images.files import READ_ERRORS, describe
+from sipts.images.files import READ_ERRORS, reason_of
 from sipts.pipeline import Pipeline
 
 ORIGINALS_FILE = "originals.json"
@@ -73,7 +73,7 @@ def recorded_pipeline(path: str | os.PathLike[str]) -> Pipeline | None:
     except ValidationError as error:
         raise SiptsError(f"{path}: {PIPELINE_FILE} is not a pipeline: {first_problem(error)}") from error
     except READ_ERRORS as error:
-        raise SiptsError(f"{path}: cannot read {PIPELINE_FILE}: {describe(error)}") from error
+        raise SiptsError(f"{path}: cannot read {PIPELINE_FILE}: {reason_of(error)}") from error
 
 
 def _pipeline_in(folder: Path | ZipPath) -> Pipeline | None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from sipts import metrics
-from sipts.detector.chunking import map_images
 from sipts.detector.members import MemberScores, fuse
 from sipts.detector.model import Sipts
 from sipts.detector.records import Figures, Report
+from sipts.detector.thread_loads import map_images
 from sipts.errors import SiptsError
 from sipts.images.batch import Batch, Unreadable
 from sipts.images.read import Skipped, Source

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from sipts import sequences
-from sipts.detector.chunking import CHUNK_VALUES, map_images
 from sipts.detector.members import Member, MemberScores, fuse
+from sipts.detector.thread_loads import LOAD_VALUES, map_images
 from sipts.features import FEATURE_SETS, Features
 from sipts.images.batch import Batch, Pixels, Unreadable
 from sipts.kernels import Planes, to_planes
@@ -77,7 +77,7 @@ class Scorer:
             scores[:, member][..., where] = self._members[member].scores(found)
 
         members = [member for member, row in enumerate(flags) if any(row)]
-        in_parallel(consult, members, worthwhile=stacks[0].size > 2 * CHUNK_VALUES)
+        in_parallel(consult, members, worthwhile=stacks[0].size > 2 * LOAD_VALUES)
         return scores
 
     def _score(self, stacks: list[Pixels]) -> NDArray[Any]:

@@ -10,7 +10,7 @@ from pydantic import AliasChoices, Field
 
 from sipts.frozen import Frozen
 from sipts.images.batch import Pixels
-from sipts.images.dataset import Blobs, Dataset, load_shard
+from sipts.images.dataset import Blobs, Dataset, load_chunk
 from sipts.images.split import UNUSED, Parts
 
 MIN_VALUES, MAX_VALUES = 8 << 20, 96 << 20
@@ -33,7 +33,7 @@ class Piece(Frozen):
     def load(self, blobs: Blobs) -> Iterator[Pixels]:
         """The chosen images, in runs of one shape."""
         chosen, start = self.chosen()[0], 0
-        for run in load_shard(blobs, self.stored):
+        for run in load_chunk(blobs, self.stored):
             within = chosen[(start <= chosen) & (chosen < start + len(run))] - start
             start += len(run)
             if len(within):
@@ -60,7 +60,7 @@ def cut(
 ) -> tuple[str, ...]:
     """Store shards that hold, in order, every image whose part is not UNUSED: `size` in each, or an even load."""
     loads = [
-        np.repeat([1 if size else s.values / s.count for s in dataset.shards], [s.count for s in dataset.shards])
+        np.repeat([1 if size else s.values / s.count for s in dataset.chunks], [s.count for s in dataset.chunks])
         * (chosen != UNUSED)
         for dataset, chosen in zip(datasets, parts, strict=False)
     ]
@@ -81,7 +81,7 @@ def _numbered_pieces(
         targets = np.where(load > 0, (done + np.cumsum(load) - load) // limit, -1)
         done += load.sum()
         start = 0
-        for stored in datasets[number].shards:
+        for stored in datasets[number].chunks:
             here = slice(start, start + stored.count)
             for target in np.unique(targets[here][targets[here] >= 0]):
                 digits = np.where(targets[here] == target, parts[number][here], UNUSED).astype(np.uint8) + ord("0")

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from sipts.errors import SiptsError
+from sipts.images.chunks import Records
 from sipts.images.dataset import Blobs, Dataset, column
 from sipts.images.groups import find_groups
-from sipts.images.shards import Records
 
 MIN_IMAGES = 20
 MOST = 0.5

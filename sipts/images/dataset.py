@@ -1,4 +1,4 @@
-"""Datasets: immutable sets of images, stored as shards that are named by their content."""
+"""Datasets: immutable sets of images, stored as chunks that are named by their content."""
 
 import hashlib
 import logging
@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from sipts.errors import SiptsError
 from sipts.frozen import Frozen
 from sipts.images.batch import Batch, Pixels, Unreadable, is_grey
+from sipts.images.chunks import RECORD, Blobs, Chunk, load_chunk, load_records, records_of, save_chunk, sources
 from sipts.images.decoding import changes_size
 from sipts.images.encodings import UNKNOWN
 from sipts.images.originals import ORIGINALS
 from sipts.images.read import Source, read
-from sipts.images.shards import RECORD, Blobs, Shard, describe, load_records, load_shard, save_shard, sources
 from sipts.pipeline import Pipeline
 
-__all__ = ["Blobs", "Dataset", "Shard", "Sizes", "column", "image_at", "load_shard", "make_dataset", "sources"]
+__all__ = ["Blobs", "Chunk", "Dataset", "Sizes", "column", "image_at", "load_chunk", "make_dataset", "sources"]
 
-SHARD_BYTES = 1 << 19
+CHUNK_BYTES = 1 << 19
 EXAMPLES = 5
 MOST_LISTED = 1000
 
@@ -50,7 +50,7 @@ class Sizes(Frozen):
 class Dataset(Frozen):
     digest: str
     """A hash of the pixels in order, and of any links to originals. Names and file formats don't enter it."""
-    shards: tuple[Shard, ...]
+    chunks: tuple[Chunk, ...] = Field(validation_alias=AliasChoices("chunks", "shards"))  # 0.1.0 stored the second.
     count: int
     colour: bool
     """Whether any image is not grey."""
@@ -80,7 +80,7 @@ class Dataset(Frozen):
         return ", ".join(shown[:EXAMPLES] + ["…"] * (len(shown) > EXAMPLES))
 
     def blob_hashes(self) -> set[str]:
-        return {hash for shard in self.shards for hash in (shard.hash, shard.index)}
+        return {hash for chunk in self.chunks for hash in (chunk.hash, chunk.index)}
 
 
 def make_dataset(
@@ -107,14 +107,14 @@ def make_dataset(
         if len(skipped_names) < EXAMPLES:
             skipped_names.append(name)
 
-    shards = []
+    chunks = []
     digests, links = bytearray(), hashlib.sha256()
     sizes: Counter[tuple[int, int]] = Counter()
     encodings: Counter[str] = Counter()
     items = read(source, skip, pipeline=None if prepared else pipeline, trusted=trusted)
-    for batches in _shard_loads(_grey_as_grey(_readable(items, unreadable))):
-        records = np.concatenate([describe(batch) for batch in batches], dtype=RECORD)
-        shards.append(save_shard(blobs, batches, records))
+    for batches in _chunk_loads(_grey_as_grey(_readable(items, unreadable))):
+        records = np.concatenate([records_of(batch) for batch in batches], dtype=RECORD)
+        chunks.append(save_chunk(blobs, batches, records))
         digests += records["digest"].tobytes()
         links.update(records["original"].tobytes())
         for batch in batches:
@@ -129,7 +129,7 @@ def make_dataset(
         (left_out or _warn)(item)
     return Dataset(
         digest=hashlib.sha256(digests + links.digest()).hexdigest(),
-        shards=tuple(shards),
+        chunks=tuple(chunks),
         count=tally["count"],
         colour=tally["colour"] > 0,
         sizes=_summarise(sizes),
@@ -148,18 +148,18 @@ def make_dataset(
 def image_at(blobs: Blobs, dataset: Dataset, position: int) -> tuple[str, Pixels]:
     """The name and H×W×C pixels of one image, counted in stored order."""
     within = position
-    for shard in dataset.shards:
-        if 0 <= within < shard.count:
-            images = [image for run in load_shard(blobs, shard.hash) for image in run]
-            return sources(blobs, shard)[within], images[within]
-        within -= shard.count
+    for chunk in dataset.chunks:
+        if 0 <= within < chunk.count:
+            images = [image for run in load_chunk(blobs, chunk.hash) for image in run]
+            return sources(blobs, chunk)[within], images[within]
+        within -= chunk.count
     raise IndexError(f"no image {position} in a dataset of {dataset.count}")
 
 
 def column(blobs: Blobs, dataset: Dataset, *fields: str) -> NDArray[Any]:
     """Some fields of every image's record, in stored order."""
     dtype = np.dtype([(field, RECORD[field]) for field in fields])
-    return np.concatenate([load_records(blobs, shard)[list(fields)].astype(dtype) for shard in dataset.shards])
+    return np.concatenate([load_records(blobs, chunk)[list(fields)].astype(dtype) for chunk in dataset.chunks])
 
 
 def _readable(items: Iterable[Batch | Unreadable], unreadable: list[Unreadable]) -> Iterator[Batch]:
@@ -197,17 +197,17 @@ def _grey_as_grey(batches: Iterable[Batch]) -> Iterator[Batch]:
             yield replace(run, pixels=np.ascontiguousarray(run.pixels[..., :1] if grey[start] else run.pixels))
 
 
-def _shard_loads(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
-    """Cut the stream where a shard is full, at places that don't depend on how it was batched."""
+def _chunk_loads(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    """Cut the stream where a chunk is full, at places that don't depend on how it was batched."""
     load: list[Batch] = []
-    room = SHARD_BYTES
+    room = CHUNK_BYTES
     for batch in batches:
         size = max(batch.pixels[0].size, RECORD.itemsize)  # Tiny images must not make the index large.
         start = 0
         while start < len(batch):
             if load and size > room:
                 yield load
-                load, room = [], SHARD_BYTES
+                load, room = [], CHUNK_BYTES
             load.append(batch.part(start, start + max(1, room // size)))
             room -= len(load[-1]) * size
             start += len(load[-1])

@@ -87,7 +87,7 @@ def _prepared(image: Image.Image, pipeline: Pipeline) -> Pixels:
 
 
 def changes_size(pipeline: Pipeline | None) -> bool:
-    return pipeline is not None and bool(pipeline.resize or pipeline.crop)
+    return pipeline is not None and pipeline.changes_size
 
 
 def _as_array(image: Image.Image) -> Pixels:

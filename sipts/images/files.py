@@ -76,7 +76,7 @@ def fetch(source: str, size: int, read: Callable[[int], bytes], original: str = 
 
 
 def unseen(source: str, error: Exception) -> File:
-    return File(printable(source), error=describe(error), wanted=True)
+    return File(printable(source), error=reason_of(error), wanted=True)
 
 
 def add_originals(originals: dict[str, str], file: File, folder: str, exists: Callable[[str], bool]) -> Iterator[File]:
@@ -89,7 +89,7 @@ def add_originals(originals: dict[str, str], file: File, folder: str, exists: Ca
         yield unseen(file.source, error)
 
 
-def describe(error: Exception) -> str:
+def reason_of(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error).partition("\n")[0]
 
 

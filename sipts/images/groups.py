@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts.images.batch import Pixels
+from sipts.images.chunks import THUMBNAIL_SIDE, load_records
 from sipts.images.dataset import Blobs, Dataset, column
-from sipts.images.shards import THUMBNAIL_SIDE, load_records
 from sipts.images.twins import Indices, likely_twins
 from sipts.tuning import LARGEST_GROUP
 
@@ -55,9 +55,9 @@ def _thumbnails(datasets: Sequence[Dataset], images: Sequence[Indices], visible:
     thumbnails = np.empty((len(visible), THUMBNAIL_SIDE**2), np.uint8)
     for dataset, numbers in zip(datasets, images, strict=True):
         rows = np.searchsorted(visible, numbers)
-        for shard in dataset.shards:
-            thumbnails[rows[: shard.count]] = load_records(blobs, shard)["thumbnail"]
-            rows = rows[shard.count :]
+        for chunk in dataset.chunks:
+            thumbnails[rows[: chunk.count]] = load_records(blobs, chunk)["thumbnail"]
+            rows = rows[chunk.count :]
     return thumbnails
 
 

@@ -137,7 +137,7 @@ class _Reader:
         except DAMAGE as error:
             raise SiptsError(f"{path}: not a valid archive, or damaged or cut short") from error
         except (SiptsError, *files.READ_ERRORS) as error:
-            raise SiptsError(f"{getattr(error, 'filename', None) or path}: {files.describe(error)}") from error
+            raise SiptsError(f"{getattr(error, 'filename', None) or path}: {files.reason_of(error)}") from error
         if empty:
             raise SiptsError(f"{path}: holds no image files")
 

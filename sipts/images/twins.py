@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts.images.batch import Pixels
-from sipts.images.shards import THUMBNAIL_SIDE
+from sipts.images.chunks import THUMBNAIL_SIDE
 from sipts.kernels import kernel
 from sipts.tuning import LIKELY_TWINS, SURE_TWINS
 

@@ -48,7 +48,7 @@ class Datasets:
                     images=dataset.count,
                     sizes=str(dataset.sizes),
                     colour=dataset.colour,
-                    bytes=sum(shard.values for shard in dataset.shards),
+                    bytes=sum(chunk.values for chunk in dataset.chunks),
                     content=dataset.model_copy(
                         update={"skipped_names": tuple(map(storable, dataset.skipped_names))}
                     ).model_dump_json(),

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from sipts import sequences
+from sipts import SiptsError, sequences
 from sipts.filters import image_filter, registry
 from sipts_orchestrator.running import in_background
 from sipts_workers import task_format
@@ -39,9 +39,7 @@ def test_workers_that_lack_a_plug_in_filter_say_so(cluster, plug_in, orchestrato
 
     cluster.scale(2)
     job = jobs.submit(filters=["halve"])
-    assert jobs.noted(job, "waiting for workers, as").endswith(
-        "refuses: the filter halve is not installed there; install the same versions everywhere"
-    )
+    assert "refuses: the filter halve is not installed there" in jobs.noted(job, "waiting for workers, as")
     assert "the filter halve is not installed" in cluster.log()
 
 
@@ -51,13 +49,13 @@ def test_a_task_in_another_versions_form_is_refused(cluster, orchestrator, jobs,
     assert "another version of sipts" in jobs.noted(jobs.submit(), "waiting for workers, as")
 
 
-def test_a_filters_own_os_error_is_no_outage(cluster, plug_in, orchestrator, jobs):
+def test_a_filter_that_fails_is_refused_at_once_and_is_no_outage(plug_in, jobs):
     @plug_in
     def look_up(images):
         raise FileNotFoundError("no table")
 
-    cluster.scale(2)
-    assert jobs.ended(jobs.submit(filters=["look_up"])).error.endswith("failed on the orchestrator: no table")
+    with pytest.raises(SiptsError, match=r"The filter look_up fails .*no table"):
+        jobs.submit(filters=["look_up"])
 
 
 def test_a_task_that_kills_its_worker_ends_only_its_own_job(cluster, jobs):

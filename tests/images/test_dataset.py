@@ -7,13 +7,13 @@ from PIL import Image
 from sipts.errors import SiptsError
 from sipts.images import dataset as dataset_module
 from sipts.images.batch import Batch, with_channels
-from sipts.images.dataset import Dataset, image_at, load_shard, make_dataset, sources
+from sipts.images.dataset import Dataset, image_at, load_chunk, make_dataset, sources
 from sipts.pipeline import Pipeline
 
 
 @pytest.fixture(autouse=True)
-def small_shards(monkeypatch):
-    monkeypatch.setattr(dataset_module, "SHARD_BYTES", 10_000)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(dataset_module, "CHUNK_BYTES", 10_000)
 
 
 def test_images_come_back_in_order(photos):
@@ -21,17 +21,17 @@ def test_images_come_back_in_order(photos):
     blobs, seen = {}, []
     dataset = make_dataset(images, blobs, seen.append)
 
-    loaded = [image for shard in dataset.shards for run in load_shard(blobs, shard.hash) for image in run]
+    loaded = [image for chunk in dataset.chunks for run in load_chunk(blobs, chunk.hash) for image in run]
     assert all(np.array_equal(*pair) for pair in zip(loaded, images, strict=True))
-    assert [name for shard in dataset.shards for name in sources(blobs, shard)] == [f"[{i}]" for i in range(16)]
+    assert [name for chunk in dataset.chunks for name in sources(blobs, chunk)] == [f"[{i}]" for i in range(16)]
     assert image_at(blobs, dataset, 10)[0] == "[10]"
     assert np.array_equal(image_at(blobs, dataset, 10)[1], images[10])
     with pytest.raises(IndexError):
         image_at(blobs, dataset, 16)
 
-    assert [shard.count for shard in dataset.shards] == [4, 4, 3, 1, 4]
+    assert [chunk.count for chunk in dataset.chunks] == [4, 4, 3, 1, 4]
     assert seen == [4, 8, 11, 12, 16]
-    assert sum(shard.values for shard in dataset.shards) == sum(image.size for image in images)
+    assert sum(chunk.values for chunk in dataset.chunks) == sum(image.size for image in images)
     assert (dataset.count, dataset.colour, dataset.duplicates) == (16, True, 1)
     assert (str(dataset.sizes), dataset.sizes.commonest[0]) == ("5×7 to 90×80", (24, 32, 12))
     assert dataset.blob_hashes() == set(blobs) == {hashlib.sha256(blob).hexdigest() for blob in blobs.values()}
@@ -41,7 +41,7 @@ def test_images_come_back_in_order(photos):
 def test_the_form_leaves_no_trace(photos):
     grey = photos(30, channels=1)
     datasets = [make_dataset(form, {}) for form in (grey, with_channels(grey, 3), list(grey / 255))]
-    assert len({(d.digest, d.colour, *(shard.hash for shard in d.shards)) for d in datasets}) == 1
+    assert len({(d.digest, d.colour, *(chunk.hash for chunk in d.chunks)) for d in datasets}) == 1
     assert not datasets[0].colour
     assert make_dataset(grey[1:], {}).digest != datasets[0].digest
 
@@ -106,9 +106,9 @@ def test_broken_images_are_left_out_and_each_is_named(photos, tmp_path, caplog):
 
 
 @pytest.mark.parametrize("sizes", [[40], [3, 5, 4, 28], [1] * 40, [7, 3, 30]])
-def test_shards_hold_each_image_once_however_the_stream_was_batched(photos, monkeypatch, sizes):
+def test_chunks_hold_each_image_once_however_the_stream_was_batched(photos, monkeypatch, sizes):
     images, blobs = photos(40), {}
-    monkeypatch.setattr("sipts.images.dataset.SHARD_BYTES", 8 * images[0].size)
+    monkeypatch.setattr("sipts.images.dataset.CHUNK_BYTES", 8 * images[0].size)
     dataset = make_dataset([Batch(part, ["x"] * len(part)) for part in np.split(images, np.cumsum(sizes)[:-1])], blobs)
-    assert [shard.count for shard in dataset.shards] == [8] * 5
+    assert [chunk.count for chunk in dataset.chunks] == [8] * 5
     assert np.array_equal([image_at(blobs, dataset, n)[1] for n in range(40)], images)

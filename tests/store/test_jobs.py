@@ -11,17 +11,15 @@ from sipts_store import LeaseLost, tables, work
 from sipts_store.work import FitnessPoint
 from sipts_workers.runners import open_runners
 
-OUTCOMES = {
-    name: {"dots": Evaluation(fitness=x, measures={"d": x / 3})} for name, x in [("median", 1.0), ("jpeg", 0.1)]
-}
-GENERATION = Generation(number=0, populations={"dots": ["median", "jpeg"]}, evaluations=OUTCOMES, seconds=0.5)
+FOUND = {name: {"dots": Evaluation(fitness=x, measures={"d": x / 3})} for name, x in [("median", 1.0), ("jpeg", 0.1)]}
+GENERATION = Generation(number=0, populations={"dots": ["median", "jpeg"]}, evaluations=FOUND, seconds=0.5)
 
 
 def test_a_generation_is_stored_exactly_and_once(store, job, monkeypatch):
     monkeypatch.setattr(work, "BATCH_ROWS", 1)
     lease = store.leases.claim(job)
     for _ in range(2):
-        store.work.record(lease, GENERATION, OUTCOMES)
+        store.work.record(lease, GENERATION, FOUND)
     assert store.work.history(job) == [GENERATION]
     assert store.work.curve(job) == [FitnessPoint(0, "dots", 1.0, 0.55)]
 
@@ -36,7 +34,7 @@ def test_a_stalled_holder_can_write_nothing(store, job, found):
     assert store.leases.claim_next().job == job
     before = store.jobs.get(job)
     for write in (
-        lambda: store.work.record(stale, GENERATION, OUTCOMES),
+        lambda: store.work.record(stale, GENERATION, FOUND),
         lambda: store.work.finish(stale, found),
         lambda: store.leases.renew(stale, "search", 1, 2),
         lambda: store.leases.fail(stale, "late"),

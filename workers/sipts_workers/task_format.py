@@ -20,10 +20,7 @@ def label(task: Task) -> str:
 
 def pack(task: Task) -> Any:
     """As JSON, with the fingerprints of the code that it runs here."""
-    try:
-        return [task, task.fingerprints()]
-    except OSError as error:  # Raised while sending, it would pass for an outage of the broker and be waited out.
-        raise SiptsError(f"{label(task)} failed on the orchestrator: {error}") from error
+    return [task, task.fingerprints()]
 
 
 def unpack(packed: Any) -> Task:
@@ -41,5 +38,5 @@ def compile_default_kernels() -> None:
     """Call this before joining, so that no job waits on a newcomer's first tasks."""
     fingerprints.fingerprints(features=METHODS[DEFAULT_METHOD].features, fitness=[METHODS[DEFAULT_METHOD].fitness])
     for name in FILTERS.names():
-        with suppress(Exception):  # A broken filter should fail the jobs that use it, not the worker.
+        with suppress(SiptsError):  # A broken filter should fail the jobs that use it, not the worker.
             fingerprints.fingerprints([name])

@@ -39,7 +39,7 @@ class Blobs(Protocol):
     def __setitem__(self, hash: str, data: bytes, /) -> None: ...
 
 
-class Shard(Frozen):
+class Chunk(Frozen):
     hash: str
     """The blob of pixels: the number of runs, the shape of each, and then their values."""
     index: str
@@ -48,7 +48,7 @@ class Shard(Frozen):
     values: int
 
 
-def describe(batch: Batch) -> Records:
+def records_of(batch: Batch) -> Records:
     records = np.zeros(len(batch), RECORD)
     records["digest"] = digests(batch.pixels)
     if batch.originals:
@@ -73,11 +73,11 @@ def _grid(height: int, width: int, channels: int) -> NDArray[np.intp]:
     return (y * width + x) * channels + (row + column) % channels
 
 
-def save_shard(blobs: Blobs, batches: Sequence[Batch], records: Records) -> Shard:
+def save_chunk(blobs: Blobs, batches: Sequence[Batch], records: Records) -> Chunk:
     runs = [(sum(map(len, run)), *shape) for shape, run in groupby(batches, key=lambda batch: batch.pixels.shape[1:])]
     header = np.append(len(runs), runs).astype(_WORD)
     names = json.dumps([source for batch in batches for source in batch.sources])
-    return Shard(
+    return Chunk(
         hash=_put(blobs, b"".join([header.data, *(batch.pixels.data for batch in batches)])),
         index=_put(blobs, records.tobytes() + names.encode()),
         count=len(records),
@@ -85,8 +85,8 @@ def save_shard(blobs: Blobs, batches: Sequence[Batch], records: Records) -> Shar
     )
 
 
-def load_shard(blobs: Blobs, hash: str) -> list[Pixels]:
-    """A shard's images in order, as runs of one shape. Every grey image has one channel."""
+def load_chunk(blobs: Blobs, hash: str) -> list[Pixels]:
+    """A chunk's images in order, as runs of one shape. Every grey image has one channel."""
     data = bytearray(blobs[hash])  # Numba would compile each kernel a second time for read-only arrays.
     count = int(np.frombuffer(data, _WORD, 1)[0])
     shapes = np.frombuffer(data, _WORD, 4 * count, _WORD.itemsize).reshape(count, 4)
@@ -98,13 +98,13 @@ def load_shard(blobs: Blobs, hash: str) -> list[Pixels]:
     return runs
 
 
-def load_records(blobs: Blobs, shard: Shard) -> Records:
-    return np.frombuffer(blobs[shard.index], RECORD, shard.count)
+def load_records(blobs: Blobs, chunk: Chunk) -> Records:
+    return np.frombuffer(blobs[chunk.index], RECORD, chunk.count)
 
 
-def sources(blobs: Blobs, shard: Shard) -> list[str]:
-    """The name of each image in the shard."""
-    return json.loads(blobs[shard.index][shard.count * RECORD.itemsize :])
+def sources(blobs: Blobs, chunk: Chunk) -> list[str]:
+    """The name of each image in the chunk."""
+    return json.loads(blobs[chunk.index][chunk.count * RECORD.itemsize :])
 
 
 def _put(blobs: Blobs, data: bytes) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sipts.images.batch import Batch, Pixels, Unreadable
 from sipts.threads import cores, in_parallel
 
-CHUNK_VALUES = 768 << 10
+LOAD_VALUES = 768 << 10
 """About how many pixel values a thread takes at a time. With more, the allocator would map new pages for each."""
 
 THREAD_VALUES = 32 << 10
@@ -31,7 +31,7 @@ def map_images(function: Callable[[list[Pixels]], Rows], items: Iterable[Item]) 
         by_shape = itertools.groupby((batches[n] for n in order), key=lambda pixels: pixels.shape[1:])
         stacks = [joined(list(alike)) for _, alike in by_shape]
         values = sum(stack.size for stack in stacks)
-        done = in_parallel(function, _chunks(stacks, values), worthwhile=values > len(stacks) * THREAD_VALUES)
+        done = in_parallel(function, _loads(stacks, values), worthwhile=values > len(stacks) * THREAD_VALUES)
         rows, start = joined(done or [np.empty(0)]), 0
         places = {n: slice(start, start := start + len(batches[n])) for n in order}
         yield from ((item, rows[places.get(n, slice(0))]) for n, item in enumerate(group))
@@ -40,7 +40,7 @@ def map_images(function: Callable[[list[Pixels]], Rows], items: Iterable[Item]) 
 def _groups(items: Iterable[Item]) -> Iterator[list[Item]]:
     """Enough of the stream at a time to keep every core busy."""
     group: list[Item] = []
-    values, enough = 0, 2 * CHUNK_VALUES * cores()
+    values, enough = 0, 2 * LOAD_VALUES * cores()
     for item in items:
         group.append(item)
         values += item.pixels.size if isinstance(item, Batch) else 0
@@ -51,24 +51,24 @@ def _groups(items: Iterable[Item]) -> Iterator[list[Item]]:
         yield group
 
 
-def _chunks(stacks: list[Pixels], values: int) -> list[list[Pixels]]:
+def _loads(stacks: list[Pixels], values: int) -> list[list[Pixels]]:
     """Equal loads, and as many for each thread."""
-    loads = math.ceil(values / CHUNK_VALUES)
+    loads = math.ceil(values / LOAD_VALUES)
     if loads <= 1:
         return [stacks] if stacks else []
     threads = min(cores(), loads)
     load = math.ceil(values / (math.ceil(loads / threads) * threads))
-    chunks: list[list[Pixels]] = []
+    dealt: list[list[Pixels]] = []
     room = 0
     for rest in stacks:
         while len(rest):
             if room <= 0:
-                chunks.append([])
+                dealt.append([])
                 room = max(room + load, 1)
             count = math.ceil(room / rest[0].size)
-            chunks[-1].append(rest[:count])
+            dealt[-1].append(rest[:count])
             room, rest = room - rest[:count].size, rest[count:]
-    return chunks
+    return dealt
 
 
 def joined(arrays: list[Rows]) -> Rows:
