@@ -1,11 +1,15 @@
+import io
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from sipts.images.decoding import decode
+from sipts.pipeline import Pipeline
 from sipts_store import open_store
 from tests.service.serving import expected, serving, until
 
@@ -74,6 +78,19 @@ def test_only_the_judged_pixels_are_kept_and_they_give_the_verdict_again(store, 
     kept = decode(store.events.image(event.id), "request")
     assert event.size < kept.pixels.nbytes + 1024
     assert expected(model, store.events.image(event.id)) == verdict
+
+
+def test_of_a_large_photo_only_what_the_pipeline_makes_is_kept(store, model, attacked, tmp_path):
+    model.changed(pipeline=Pipeline(resize=28, interpolation="nearest")).save(tmp_path / "photos.sipts")
+    Image.open(io.BytesIO(attacked[0])).resize((3500, 3500), Image.Resampling.NEAREST).save(
+        photo := io.BytesIO(), "PNG"
+    )
+    with serving(tmp_path / "photos.sipts", tmp_path) as service:
+        verdict = service.detect(photo.getvalue()).json()
+    [event] = store.events.page()
+    kept = store.events.image(event.id)
+    assert np.array_equal(decode(kept, "").pixels, decode(attacked[0], "").pixels)
+    assert expected(model, kept) == verdict
 
 
 def test_a_file_is_served_without_a_database_until_one_appears(model_file, attacked, tmp_path):
