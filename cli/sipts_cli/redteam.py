@@ -87,6 +87,7 @@ def _show(report: "Robustness") -> None:
         {
             "Attacked": f"{report.images:,} images, with {report.steps} steps at each budget",
             "Classes": None if report.labelled else "the classifier's own, as no class folders were found",
+            "Members without gradients": report.members_without_gradients or None,
             "Thresholds": ", ".join(f"{level.name} flags {level.fpr:.1%}" for level in report.levels)
             + f" of {report.clean_images:,} clean images",
             "Median rms change": best.median_rms and f"{best.median_rms:.2f} grey levels to get through",

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from sipts.errors import SiptsError
 from sipts.kernels import Planes
 from sipts.registry import Registry
+from sipts.statements import Tensor
 
 Compute = Callable[[Planes, Planes], NDArray[Any]]
+Statement = Callable[[Tensor, Tensor], Tensor]
 
 
 class Block(NamedTuple):
@@ -88,6 +90,7 @@ class FeatureSet:
     """For images of so many channels."""
     rule: str
     view: Callable[[Planes], Planes]
+    statement: Statement | None
 
     def of(self, images: Planes, filtered: Planes) -> Features:
         values, size = self.compute(images, filtered), self.layout(images.shape[1]).size
@@ -109,16 +112,22 @@ def feature_set(
     blocks: Callable[[int], Sequence[Block]],
     rule: str = "linear",
     view: Callable[[Planes], Planes] = as_they_are,
+    statement: Statement | None = None,
 ) -> Callable[[Compute], Compute]:
     """Register `function(images, filtered)` under its own name. It returns N×F or N×regions×F small integers.
 
     `blocks(channels)` says what the F features are, and `rule` names the one that usually judges them. Sequences
-    start from the `view` of an image. Raise `version` when the results change: files of another are then refused.
+    start from the `view` of an image, which may mix each pixel's channels. Raise `version` when the results change:
+    files of another are then refused.
+
+    `statement` gives the same results, or within 1 if it leaves out the last rounding, from N×C×H×W tensors of grey
+    levels. See `sipts.statements`. Without one, the red team has no gradient for members that use these features.
     """
 
     def register(function: Compute) -> Compute:
         layout = functools.cache(lambda channels: Layout(blocks(channels)))
-        FEATURE_SETS.add(function.__name__, FeatureSet(function.__name__, version, function, layout, rule, view))
+        name = function.__name__
+        FEATURE_SETS.add(name, FeatureSet(name, version, function, layout, rule, view, statement))
         return function
 
     return register

@@ -5,6 +5,7 @@ import numpy as np
 from sipts.features.feature_set import Block, feature_set
 from sipts.filters.colour import luminance
 from sipts.kernels import Flat, Planes, kernel, window
+from sipts.statements import Table, Tensor
 
 UNIT = 2**20
 """What an image's bins add up to."""
@@ -12,8 +13,19 @@ UNIT = 2**20
 TABLES = 4
 """Neighbouring pixels often share a bin. Counting them in separate tables keeps each from waiting for the last."""
 
+IN_BIN = Table(lambda difference: np.minimum(abs(difference), 255) == np.arange(256), reach=255)
 
-@feature_set(version=1, blocks=lambda channels: [Block("bins", 256, 1e-6 * UNIT**2)], rule="histogram", view=luminance)
+
+def blocks(channels: int) -> list[Block]:
+    return [Block("bins", 256, 1e-6 * UNIT**2)]
+
+
+def statement(images: Tensor, filtered: Tensor) -> Tensor:
+    differences = (images - filtered).flatten(1)
+    return IN_BIN.total(differences) * UNIT / differences.shape[1]
+
+
+@feature_set(version=1, blocks=blocks, statement=statement, rule="histogram", view=luminance)
 def histogram(images: Planes, filtered: Planes) -> Flat:
     return (each_image(images, filtered) * UNIT // images[0].size).astype(np.int32)
 

@@ -15,6 +15,7 @@ One more number is the roughness of the image's own histogram. A change of brigh
 which tell its rounding errors from an attack's noise.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from sipts.features.feature_set import Block, feature_set
 from sipts.features.histogram import TABLES, count_values
 from sipts.kernels import Flat, Planes, kernel
 from sipts.lanes import dot16
+from sipts.statements import Table, Tensor, cat, floor, mix, stack, windows, with_gradient_of
 
 f32 = np.float32
 Triple = tuple[Any, Any, Any]
@@ -55,7 +57,52 @@ def blocks(channels: int) -> tuple[Block, ...]:
     )
 
 
-@feature_set(version=1, blocks=blocks)
+# The statement measures each response in sixths of its band's unit, so that all have the same caps.
+IN_SIXTHS = 6 / np.take(UNIT, np.ravel(BAND_OF))
+PATTERNS = np.kron([SMOOTH, SLOPE, CURVE], [SMOOTH, SLOPE, CURVE]) * IN_SIXTHS[:, None]
+INTO_BANDS = np.eye(len(UNIT))[:, np.ravel(BAND_OF)] / IN_SIXTHS
+CAPS_IN_SIXTHS = [6 * cap for cap in CAPS]
+UNDER_EACH_CAP = Table(lambda response: np.minimum(abs(response), CAPS_IN_SIXTHS), CAPS_IN_SIXTHS[-1], blur=18)
+UNDER_HIGHEST_CAP = Table(lambda response: np.minimum(abs(response), CAPS_IN_SIXTHS[-1]), CAPS_IN_SIXTHS[-1], blur=18)
+IN_EACH_TAIL = Table(lambda value: np.hstack([sign * value > t for t in TAILS for sign in (1, -1)]), reach=TAILS[-1])
+
+
+def statement(images: Tensor, filtered: Tensor) -> Tensor:
+    channels, height, width = images.shape[1:]
+    green, residual = slice(channels // 2, channels // 2 + 1), images - filtered
+    capped, tails = [], []
+    for views in [residual[:, green], residual - residual.roll(-1, 1)] if channels == 3 else [residual]:
+        responses = mix(PATTERNS, windows(views, 3)).flatten(3)  # By pattern, image, view and place.
+        places = max(responses.shape[3], 1)
+        sums = mix(INTO_BANDS, UNDER_EACH_CAP.total(responses)).movedim(0, 2).flatten(2)
+        capped.append(sums / places + sums.new_tensor(FLOOR))
+        tails.append((IN_EACH_TAIL.total(views.flatten(2)) / (height * width) + TAIL_FLOOR).sum(1))
+    quiet = _stated_quiet(responses) / (places * channels) + images.new_tensor(QUIET_FLOOR)  # Of the last views.
+    roughness = _stated_roughness(images[:, green].detach())  # Its slope would be noise.
+    return SCALE * cat([part.flatten(1) for part in (*capped, quiet, *tails, roughness)], 1).log()
+
+
+def _stated_quiet(responses: Tensor) -> Tensor:
+    """Sums by image, gate and band."""
+    sizes, views = UNDER_HIGHEST_CAP.at(responses).sum(2), responses.shape[2]
+    activity, bands = sizes.sum(0), mix(INTO_BANDS, sizes)
+    is_quiet = stack([_below(gate * views).at(activity) for gate in GATES], 1)
+    return is_quiet @ with_gradient_of(bands, bands.detach().clamp(max=255)).permute(1, 2, 0)
+
+
+def _stated_roughness(green: Tensor) -> Tensor:
+    counts = stack([plane.bincount(minlength=256) for plane in green.flatten(1).long()], 0)[:, 1:-1].to(green.dtype)
+    sides, twice = counts[:, :-2] + counts[:, 2:], 2 * counts[:, 1:-1]
+    ratios = ((sides - twice) ** 2 / (sides + 2 * twice + 1)).clamp(max=1e5)
+    return (floor(16 * ratios).sum(1, keepdim=True) + 64) / (252 * 16)
+
+
+@functools.cache
+def _below(gate: int) -> Table:
+    return Table(lambda activity: activity < gate, reach=gate)
+
+
+@feature_set(version=1, blocks=blocks, statement=statement)
 @kernel
 def texture(images: Planes, filtered: Planes) -> NDArray[np.int16]:
     """Logarithms of the statistics, in fixed point so that sums over images are exact in any order.

@@ -19,6 +19,7 @@ from sipts.redteam.records import Records
 from sipts.redteam.referee import Referee
 from sipts.redteam.report import Outcome, Robustness
 from sipts.redteam.styles import STYLES
+from sipts.redteam.surrogate import differentiable_members
 
 BUDGETS = (1, 2, 4, 8, 16, 32, 64, 128)
 STEPS = ROUND * len(STYLES)
@@ -45,6 +46,7 @@ def assess(
     """
     budgets = sorted(set(budgets))
     _check_request(Path(clean), out, limit, steps, budgets, seed)
+    without_gradients = len(model.members) - len(differentiable_members(model))
     images = look_over(Path(clean))
     classifier = standardise(classifier)
     labels = _true_classes(classifier, images)
@@ -77,6 +79,7 @@ def assess(
         clean_images=images.count,
         images=count,
         labelled=labels is not None,
+        members_without_gradients=without_gradients,
         steps=-(-steps // ROUND) * ROUND,
         budgets=tuple(budgets),
         levels=referee.levels,

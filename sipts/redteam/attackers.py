@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sipts.detector.model import Sipts
+from sipts.redteam.surrogate import differentiable_members
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,9 @@ class Attacker:
 
 def one_member(model: Sipts) -> Sipts:
     """The member that covers the most attacks and is drawn most often, as a SIPTS of its own."""
-    _, best = max(
-        enumerate(model.members), key=lambda pair: (len(pair[1].covers), (model.scorer.sets == pair[0]).sum())
-    )
-    alone = best.model_copy(update={"covers": model.attacks})
+    members = differentiable_members(model)
+    best = max(members, key=lambda number: (len(members[number].covers), (model.scorer.sets == number).sum()))
+    alone = members[best].model_copy(update={"covers": model.attacks})
     return model.changed(members=(alone,), sets=((0,),), covering_sets=1, validation=None, test=None)
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from sipts.redteam.attackers import Attacker, Pulls
-from sipts.redteam.bpda import as_planes
+from sipts.redteam.filter_gradients import as_planes
 from sipts.redteam.records import Records
 from sipts.redteam.referee import LEAD
 from sipts.redteam.styles import STYLES, Style
@@ -67,7 +67,7 @@ class _Descent:
     def _pulls(self, images: Tensor, clean: Tensor, labels: Tensor, urgency: Tensor) -> Pulls:
         images.requires_grad_()
         lead = self.records.referee.lead(images, labels)
-        # The soft maximum lowers the score for every attack that is near the top, and the mean is over all draws.
+        # The soft maximum lowers the score for every team that is near the top, and the mean is over all draws.
         suspicion = self.surrogate.scores(images).logsumexp(1).mean(0)
         fool, hide = (torch.autograd.grad(goal.sum(), images)[0] for goal in (lead, -suspicion))
         fool, hide = (_unit(self.style.shape(gradient, clean)) for gradient in (fool, hide))

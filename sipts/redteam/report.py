@@ -47,6 +47,8 @@ class Robustness(Frozen):
     images: int
     """How many were attacked: those of the chosen that the classifier got right."""
     labelled: bool
+    members_without_gradients: int
+    """How many have a feature set or a rule with no statement. They judge, and guide no attacker."""
     steps: int
     budgets: tuple[int, ...]
     levels: tuple[Level, ...]

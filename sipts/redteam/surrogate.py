@@ -1,52 +1,97 @@
 """A SIPTS's scores as differentiable functions of the pixels. Their values are the real ones."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sipts import sequences
+from sipts.detector.members import Member
 from sipts.detector.model import Sipts
-from sipts.features import FEATURE_SETS
-from sipts.kernels import Planes
-from sipts.methods import MethodName
-from sipts.redteam import soft_histograms, soft_texture
-from sipts.redteam.bpda import as_planes, convolve, fit_kernels, with_gradient_of
+from sipts.errors import SiptsError
+from sipts.features import FEATURE_SETS, FeatureSet
+from sipts.kernels import Planes, to_pixels
+from sipts.redteam.filter_gradients import DifferentiableSequences, as_planes
+from sipts.statements import with_backward, with_gradient_of
 
-SOFT_RULES: dict[MethodName, Callable[[Any, Tensor, Tensor], Tensor]] = {
-    "residual": soft_texture.score,
-    "paper": soft_histograms.score,
-}
+VALUES_AT_ONCE = 100_000
+"""A statement keeps dozens of planes for each image, which should stay in the cache."""
+
+
+def differentiable_members(model: Sipts) -> dict[int, Member]:
+    """By number, the members whose feature set and rule both have a statement. Raises SiptsError if none do."""
+    found = {number: member for number, member in enumerate(model.members) if not _unstated_part(member)}
+    if not found:
+        parts = " or ".join(sorted({_unstated_part(member) for member in model.members}))
+        raise SiptsError(f"no member of this SIPTS gives gradients, since there is no statement of {parts}")
+    return found
 
 
 class Surrogate:
-    """Takes N×C×H×W whole grey levels that lie near `images`."""
+    """Takes N×C×H×W whole grey levels that lie near `images`. A member with no statement counts with no gradient."""
 
     def __init__(self, model: Sipts, images: Planes) -> None:
-        self._model, self._method = model, FEATURE_SETS[model.members[0].features]
-        self._kernels = fit_kernels([member.sequence for member in model.members], self._method.view(images))
-        # The method's first step treats each pixel alone, so primary colours reveal how it mixes channels.
-        primaries = np.eye(model.channels, dtype=np.uint8)[..., None, None] * np.uint8(255)
-        self._mix = torch.tensor(self._method.view(primaries))[..., 0, 0] / 255
+        self._model = model
+        by_features: dict[str, dict[int, Member]] = {}
+        for number, member in differentiable_members(model).items():
+            by_features.setdefault(member.features, {})[number] = member
+        self._groups = [_MembersOfOneFeatureSet(FEATURE_SETS[name], own, images) for name, own in by_features.items()]
         drawn = np.array([[m in chosen for m in range(len(model.members))] for chosen in model.sets])
         voting = torch.tensor(drawn[..., None] & model.scorer.votes).float()
-        self._shares = voting / voting.sum(1, keepdim=True)
+        self._voters = voting.sum(1)
+        self._shares = voting / self._voters[:, None].clamp(min=1)
+        self._attack_of_team = torch.arange(voting.shape[2]) % len(model.attacks)
 
     def scores(self, images: Tensor) -> Tensor:
-        """By set, attack and image: the voting members' mean log odds. A set's score is the highest over attacks."""
-        return torch.einsum("sma,man->san", self._shares, self.logits(images))
+        """By set, team and image: its voters' mean log odds, or −∞ with none. A set's score is its highest team's."""
+        means = torch.einsum("smt,mtn->stn", self._shares, self.logits(images)[:, self._attack_of_team])
+        return means.masked_fill(self._voters[..., None] == 0, -torch.inf)
 
     def logits(self, images: Tensor) -> Tensor:
         """By member, attack and image."""
-        planes = self._method.view(as_planes(images))
-        original = torch.einsum("nchw,cd->ndhw", images, self._mix)
-        logits = []
-        for member, linear in zip(self._model.members, convolve(original, self._kernels).unbind(1), strict=True):
-            filtered = sequences.apply(sequences.parse(member.sequence), planes)
-            features = self._method.of(planes, filtered)
-            residual = with_gradient_of(original - linear, torch.from_numpy(planes.astype(np.float32) - filtered))
-            soft = SOFT_RULES[self._model.method](member.rule, residual, torch.from_numpy(features.rows).float())
-            logits.append(with_gradient_of(soft.T, torch.from_numpy(member.logits(features))))
-        return torch.stack(logits)
+        found = {number: logits for group in self._groups for number, logits in group.logits(images).items()}
+        if len(found) < len(self._model.members):
+            real = self._model.scorer.member_scores(to_pixels(as_planes(images)))[0]
+            found = dict(enumerate(torch.from_numpy(real))) | found
+        return torch.stack([found[number] for number in sorted(found)])
+
+
+class _MembersOfOneFeatureSet:
+    def __init__(self, feature_set: FeatureSet, members: Mapping[int, Member], images: Planes) -> None:
+        self._feature_set, self._members = feature_set, members
+        wanted = [member.sequence for member in members.values()]
+        self._sequences = DifferentiableSequences(wanted, feature_set.view(images))
+        # A view treats each pixel alone, so primary colours reveal how it mixes channels.
+        primaries = np.eye(images.shape[1], dtype=np.uint8)[..., None, None] * np.uint8(255)
+        self._mix = torch.tensor(feature_set.view(primaries))[..., 0, 0] / 255
+
+    def logits(self, images: Tensor) -> dict[int, Tensor]:
+        mixed = torch.einsum("nchw,cd->ndhw", images, self._mix)
+        viewed = with_gradient_of(mixed, torch.tensor(self._feature_set.view(as_planes(images))).float())
+        filtered = self._sequences(viewed)
+        features = self._features(viewed.expand_as(filtered).flatten(0, 1), filtered.flatten(0, 1))
+        members = zip(self._members.items(), features.split(len(images)), strict=True)
+        return {number: member.rule.statement(own).T for (number, member), own in members}
+
+    def _features(self, images: Tensor, filtered: Tensor) -> Tensor:
+        """The kernel's, by image and region. The statement runs only going backward, on a few images at a time."""
+        rows = self._feature_set.of(as_planes(images), as_planes(filtered)).rows
+
+        def backward(gradient: Tensor) -> tuple[Tensor, ...]:
+            blocks = (whole.split(-(-VALUES_AT_ONCE // images[0].numel())) for whole in (images, filtered, gradient))
+            return tuple(map(torch.cat, zip(*map(self._gradients, *blocks), strict=True)))
+
+        return with_backward(torch.tensor(rows).float().unflatten(0, (len(images), -1)), backward, images, filtered)
+
+    @torch.enable_grad()
+    def _gradients(self, images: Tensor, filtered: Tensor, by_feature: Tensor) -> tuple[Tensor, ...]:
+        assert self._feature_set.statement
+        inputs = images.detach().requires_grad_(), filtered.detach().requires_grad_()
+        features = self._feature_set.statement(*inputs)
+        return torch.autograd.grad(features, inputs, by_feature.reshape_as(features), materialize_grads=True)
+
+
+def _unstated_part(member: Member) -> str:
+    if not FEATURE_SETS[member.features].statement:
+        return f"the feature set {member.features}"
+    return "" if member.rule.has_statement() else f"the rule {member.rule.kind}"

@@ -12,6 +12,7 @@ from sipts.roles import ImageRoles, Mask
 from sipts.rules.calibration import log_odds
 from sipts.rules.histogram_decisions import DECISIONS, LEVELS, Decision, Histograms
 from sipts.rules.rule import Rule, Training, decision_rule
+from sipts.statements import Tensor, stack
 
 
 @decision_rule
@@ -24,6 +25,10 @@ class HistogramRule(Rule):
     def score(self, features: Features) -> Scores:
         slopes, offsets = np.array(self.calibration).T
         return np.stack([decision.score(features.rows) for decision in self.decisions], axis=1) * slopes + offsets
+
+    def statement(self, features: Tensor) -> Tensor:
+        slopes, offsets = features.new_tensor(self.calibration).T
+        return stack([decision.statement(features[:, 0]) for decision in self.decisions], 1) * slopes + offsets
 
     @classmethod
     def fit_and_validate(cls, training: Training) -> tuple[Self, Scores]:

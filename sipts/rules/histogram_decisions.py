@@ -11,6 +11,7 @@ from sipts import tuning
 from sipts.features.histogram import UNIT
 from sipts.frozen import Frozen
 from sipts.metrics import Scores
+from sipts.statements import Tensor, stack, with_gradient_of
 
 LEVELS = np.arange(256)
 
@@ -25,6 +26,14 @@ def _average(histograms: Histograms) -> Scores:
 def _distance(histograms: Histograms, reference: Reference) -> Scores:
     gap = histograms - np.array(reference)
     return np.sqrt(np.einsum("ij,ij->i", gap, gap)) / UNIT
+
+
+def _stated_average(histograms: Tensor) -> Tensor:
+    return histograms @ histograms.new_tensor(LEVELS) / UNIT
+
+
+def _stated_distance(histograms: Tensor, reference: Reference) -> Tensor:
+    return (histograms - histograms.new_tensor(reference)).norm(dim=1) / UNIT
 
 
 def _reference(histograms: Histograms) -> Reference:
@@ -45,6 +54,9 @@ class Range(Frozen):
     def score(self, histograms: Histograms) -> Scores:
         return -np.abs(_average(histograms) - self.mean) / self.deviation
 
+    def statement(self, histograms: Tensor) -> Tensor:
+        return -(_stated_average(histograms) - self.mean).abs() / self.deviation
+
 
 class Nearest(Frozen):
     """The histogram is nearer to the attacked images' mean than to the clean ones'."""
@@ -59,6 +71,9 @@ class Nearest(Frozen):
 
     def score(self, histograms: Histograms) -> Scores:
         return _distance(histograms, self.clean) - _distance(histograms, self.attacked)
+
+    def statement(self, histograms: Tensor) -> Tensor:
+        return _stated_distance(histograms, self.clean) - _stated_distance(histograms, self.attacked)
 
 
 class Neighbours(Frozen):
@@ -89,6 +104,17 @@ class Neighbours(Frozen):
         points = np.c_[_average(histograms), _distance(histograms, self.clean)] / spread
         _, nearest = tree.query(points, range(1, min(self.voters, tree.n // 2) + 1))
         return (nearest >= tree.n // 2).mean(1)
+
+    def statement(self, histograms: Tensor) -> Tensor:
+        examples, half = histograms.new_tensor(self.examples), len(self.examples) // 2
+        points = stack([_stated_average(histograms), _stated_distance(histograms, self.clean)], 1)
+        spread = examples.std(0, correction=0) + 1e-9
+        distances = ((points[:, None] - examples) / spread).norm(dim=2)
+        nearest = distances.topk(min(self.voters, half), largest=False).indices
+        # A vote is flat nearly everywhere, and the distance that it reads is mostly sampling noise. So the slope only
+        # pulls the histogram average toward the clean one.
+        gap = (points[:, 0] - _stated_average(histograms.new_tensor(self.clean))).abs() / spread[0]
+        return with_gradient_of(gap, (nearest >= half).to(gap.dtype).mean(1))
 
 
 Decision = Annotated[Range | Nearest | Neighbours, Field(discriminator="kind")]

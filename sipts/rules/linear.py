@@ -13,6 +13,7 @@ from sipts.kernels import Flat, kernel
 from sipts.metrics import Scores
 from sipts.rules.linear_fitting import ONE, ceiling_of, groups_by_attack
 from sipts.rules.rule import Rule, Training, decision_rule
+from sipts.statements import Tensor, floor, with_gradient_of
 
 Whole = Annotated[int, Field(gt=-(2**53), lt=2**53)]
 
@@ -45,6 +46,15 @@ class LinearRule(Rule):
 
     def score(self, features: Features) -> Scores:
         return _score(features.by_image(), *self._arrays, self.alarm) / self.one
+
+    def statement(self, features: Tensor) -> Tensor:
+        rows = floor(features.mean(1))
+        weights, (ceiling, excess_weights) = map(rows.new_tensor, self._arrays)
+        lines = (rows @ weights[..., 1:].flatten(0, 2).T).unflatten(1, weights.shape[:3]) + weights[..., 0]
+        odds = lines.amin(-1).amax(-1)
+        alarm = ((rows - ceiling).relu() @ excess_weights - self.alarm)[:, None]
+        capped = with_gradient_of(alarm, alarm.clamp(max=self.alarm))  # An image beyond the cap is still led back.
+        return odds.maximum(capped).where(alarm > 0, odds) / self.one
 
     def fits(self, features: int, attacks: int) -> bool:
         return self._arrays[0].shape[::3] == (attacks, 1 + features) and len(self.ceiling) == features

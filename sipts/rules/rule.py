@@ -12,6 +12,7 @@ from sipts.metrics import Scores
 from sipts.registry import Registry
 from sipts.roles import ImageRoles, Mask
 from sipts.settings import Settings
+from sipts.statements import Tensor
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,17 @@ class Rule(Frozen):
     def score(self, features: Features) -> Scores:
         """Log odds by image and attack. An image's must not depend on the others."""
         raise NotImplementedError
+
+    def statement(self, features: Tensor) -> Tensor:
+        """The same as `score`, from a tensor of features by image, region and feature. See `sipts.statements`.
+
+        Without one, the red team has no gradient for members that use this rule.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def has_statement(cls) -> bool:
+        return cls.statement is not Rule.statement
 
     @classmethod
     def fit_and_validate(cls, training: Training) -> tuple[Self, Scores]:

@@ -1,17 +1,20 @@
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 import sipts
-from sipts import demo
-from sipts.images.read import read
+from sipts.detector.members import Member
+from sipts.errors import SiptsError
+from sipts.features import FEATURE_SETS, Block, feature_set
 from sipts.kernels import to_pixels, to_planes
-from sipts.redteam.bpda import as_planes, convolve, fit_kernels
+from sipts.redteam.attackers import one_member
+from sipts.redteam.filter_gradients import DifferentiableSequences, as_planes
 from sipts.redteam.surrogate import Surrogate
-from sipts.sequences import apply, parse
+from sipts.rules import Rule
 from tests.attacks import tiny
+from tests.pictures import dense
 
 
 def noisy(pixels):
@@ -55,20 +58,108 @@ def test_following_its_gradient_lowers_the_real_score_and_chance_does_not(model)
 
 
 def test_the_gradient_predicts_how_the_real_score_moves():
-    clean, attacked = (next(iter(read(Path(demo.__file__).with_name(f"{n}.zip")))).pixels for n in ("clean", "fgsm"))
+    clean, attacked = tiny.images(200, 2)[0], dense(tiny.images(200, 3)[0], strength=2)
     settings = {"filters": ("predict", "soften"), "length": 1, "population": 4, "generations": 1, "strict": True}
-    detector = sipts.search(clean[:200], {"fgsm": attacked[:200]}, **settings).model
+    detector = sipts.search(clean, {"signs": attacked}, **settings).model
     planes = to_planes(attacked[:100])
     images = torch.tensor(planes).float().requires_grad_()
     (gradient,) = torch.autograd.grad(Surrogate(detector, planes).scores(images).mean(0).sum(), images)
-    change = torch.tensor(np.random.default_rng(1).integers(-1, 2, planes.shape))
+    change = torch.tensor(np.random.default_rng(1).integers(-2, 3, planes.shape))
     up, down = (real_scores(detector, as_planes(images + sign * change)).mean(0) for sign in (1, -1))
-    assert np.corrcoef((gradient * change).sum((1, 2, 3)), up - down)[0, 1] > 0.5
+    assert np.corrcoef((gradient * change).sum((1, 2, 3)), up - down)[0, 1] > 0.7
 
 
 @pytest.mark.parametrize("sequence", ["blur", "sharpen > soften", "predict_channel", "greyscale"])
-def test_a_fitted_kernel_reproduces_a_linear_sequence(sequence):
-    planes = to_planes(noisy(tiny.images(8)[0]))
-    linear = convolve(torch.tensor(planes).float(), fit_kernels([sequence], planes))[:, 0]
-    error = linear.numpy() - apply(parse(sequence), planes)
-    assert (error - error.mean((2, 3), keepdims=True)).std() < 1
+def test_the_gradient_through_a_linear_sequence_predicts_its_real_change(sequence):
+    planes, rng = to_planes(noisy(tiny.images(40)[0])), np.random.default_rng(1)
+    filtered, images = DifferentiableSequences([sequence], planes), torch.tensor(planes).float().requires_grad_()
+    weights, change = (torch.tensor(rng.integers(-20, 21, planes.shape)) for _ in range(2))
+    (gradient,) = torch.autograd.grad((filtered(images)[0] * weights).sum(), images)
+    real = ((filtered(images + change) - filtered(images))[0].detach() * weights).sum((1, 2, 3))
+    assert ((gradient * change).sum((1, 2, 3)) - real).std() < 0.15 * real.std()
+
+
+class WorstRow(Rule):
+    kind: str = "worst_row"
+
+    def score(self, features):
+        return np.maximum.reduceat(features.rows, features.starts) / 10
+
+    def statement(self, features):
+        return features.amax(1) / 10
+
+
+class Unstated(WorstRow):
+    kind: str = "unstated"
+    statement = Rule.statement
+
+
+@pytest.fixture
+def by_rows(detector, monkeypatch):
+    """A member that reads each row of an image as a region, with a feature set that only this test knows."""
+    monkeypatch.setattr(FEATURE_SETS, "_parts", {name: FEATURE_SETS[name] for name in FEATURE_SETS.names()})
+
+    def statement(images, filtered):
+        return (images - filtered).abs().sum((1, 3))[..., None]
+
+    @feature_set(version=1, blocks=lambda channels: [Block("change", 1)], statement=statement)
+    def row_sums(images, filtered):
+        return np.abs(images.astype(int) - filtered).sum((1, 3))[..., None]
+
+    parts = {"sequence": "blur", "features": "row_sums", "rule": WorstRow(), "naming": ((0, 0),)}
+    return Member(**dict(detector.members[0]) | parts)
+
+
+def with_members(model, *members):
+    return model.changed(members=members, sets=(tuple(range(len(members))),))
+
+
+def gradients_of_members(model, planes):
+    images = torch.tensor(planes).float().requires_grad_()
+    surrogate = Surrogate(model, planes)
+    np.testing.assert_allclose(surrogate.scores(images).amax(1).detach(), real_scores(model, planes), atol=1e-3)
+    return [torch.autograd.grad(own.sum(), images, retain_graph=True)[0] for own in surrogate.logits(images)]
+
+
+def test_members_may_differ_in_features_rules_views_and_regions(detector, by_rows):
+    clean, others = (tiny.images(150, seed)[0] for seed in (2, 3))
+    paper = sipts.search(clean, {"signs": noisy(others)}, method="paper", population=4, generations=1).model
+    members, planes = (detector.members[0], by_rows, paper.members[0], detector.members[1]), to_planes(others[:5])
+    together = gradients_of_members(with_members(detector, *members), planes)
+    for member, gradient in zip(members, together, strict=True):
+        (alone,) = gradients_of_members(with_members(detector, member), planes)
+        assert alone.any()
+        assert (gradient - alone).norm() < 1e-3 * alone.norm()
+
+
+@pytest.mark.parametrize("lacking", ["the rule unstated", "the feature set row_sums"])
+def test_a_member_with_no_statement_counts_without_a_gradient(detector, by_rows, lacking):
+    if "rule" in lacking:
+        by_rows = by_rows.model_copy(update={"rule": Unstated()})
+    else:
+        FEATURE_SETS._parts["row_sums"] = replace(FEATURE_SETS["row_sums"], statement=None)
+    mixed, planes = with_members(detector, by_rows, detector.members[0]), to_planes(tiny.images(5)[0])
+    assert [bool(gradient.any()) for gradient in gradients_of_members(mixed, planes)] == [False, True]
+    assert one_member(mixed).members[0].features == "texture"
+    with pytest.raises(SiptsError, match=f"no statement of {lacking}$"):
+        Surrogate(with_members(detector, by_rows), planes)
+
+
+def test_a_team_reads_its_attacks_logits_and_is_skipped_where_it_has_no_voter():
+    rng = np.random.default_rng(0)
+    attacks = {
+        "signs": noisy(tiny.images(60, 3)[0]),
+        "dots": tiny.images(60, 4)[0] | (rng.random((60, 12, 12, 3)) < 0.1),
+    }
+    model = sipts.search(tiny.images(100, 2)[0], attacks, population=6, generations=1, strict=True).model
+    votes = rng.random((len(model.members), 6)) < 0.5
+    votes[:, 0], votes[:, 3] = True, False
+    logits = model.scorer.member_scores(attacks["signs"][:3])[0]
+    model.scorer.votes = votes
+    images = torch.tensor(to_planes(attacks["signs"][:3])).float().requires_grad_()
+    scores = Surrogate(model, as_planes(images)).scores(images)
+    for number, team in np.ndindex(scores.shape[:2]):
+        voters = [member for member in model.sets[number] if votes[member, team]]
+        expected = logits[voters, team % 2].mean(0) if voters else -np.inf
+        np.testing.assert_allclose(scores[number, team].detach(), expected, rtol=1e-4, atol=1e-3)
+    assert torch.autograd.grad(scores.logsumexp(1).sum(), images)[0].isfinite().all()
