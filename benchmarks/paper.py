@@ -31,8 +31,8 @@ from sipts.images.split import TEST
 from sipts.kernels import to_planes
 from sipts.redteam.assess import assess
 from sipts.redteam.attackers import POOL
-from sipts.redteam.bpda import as_planes, convolve, fit_kernels, with_gradient_of
 from sipts.redteam.descent import ROUND
+from sipts.redteam.filter_gradients import DifferentiableSequences
 from sipts.settings import Settings
 
 REPEATS = 20
@@ -90,11 +90,10 @@ class ThroughDefence(torch.nn.Module):
 
     def __init__(self, classifier: torch.nn.Module, pixels: np.ndarray) -> None:
         super().__init__()
-        self.classifier, self.kernels = classifier, fit_kernels([claims.DEFENCE], to_planes(pixels))
+        self.classifier, self.defence = classifier, DifferentiableSequences([claims.DEFENCE], to_planes(pixels))
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        real = torch.from_numpy(sequences.apply(sequences.parse(claims.DEFENCE), as_planes(images * 255))) / 255
-        filtered = with_gradient_of(convolve(images, self.kernels)[:, 0], real) if images.requires_grad else real
+        filtered = self.defence(images * 255)[0] / 255
         return (self.classifier(images) + self.classifier(filtered)) / 2
 
 
