@@ -20,16 +20,16 @@ from benchmarks.victims import as_zip, victim
 from sipts.images.read import Source
 from sipts.redteam.assess import assess
 from sipts.redteam.attackers import ATTACKERS, POOL, Attacker, one_member
-from sipts.redteam.descent import ROUND
-from sipts.redteam.referee import RETRIES
-from sipts.redteam.report import Robustness
+from sipts.redteam.gradient_descent import ROUND
+from sipts.redteam.report import RobustnessReport
+from sipts.redteam.retries import RETRIES
 
 BUDGETS = {"cifar10": (1, 2, 4, 8), "mnist": (16, 32, 64, 128)}
 IMAGES, STEPS = 48, 2 * ROUND
 HARDENING_ROUNDS, HARDENING_IMAGES = 2, 200
 FOLD = 0
 
-UNAWARE = Attacker("unaware", one_member, lambda pulls: pulls.fool.sign())
+UNAWARE = Attacker("unaware", one_member, lambda directions: directions.fool.sign())
 """Plain PGD on the classifier. The share that it fools is what an attacker gets when there is no detector."""
 
 
@@ -60,7 +60,7 @@ class Arena:
         known = {name: images.train(FOLD) for name, images in self.attacks.items()}
         return sipts.search(self.seen, {**known, **evasive}).model.changed(key="0" * 64)
 
-    def attack(self, model: sipts.Sipts, attackers: Sequence[Attacker], out: Path | None = None) -> Robustness:
+    def attack(self, model: sipts.Sipts, attackers: Sequence[Attacker], out: Path | None = None) -> RobustnessReport:
         effort = {"limit": IMAGES, "steps": STEPS, "budgets": BUDGETS[self.data]}
         return assess(model, self.classifier, self.unseen, attackers=attackers, out=out, **effort)
 
@@ -71,7 +71,7 @@ class Arena:
         return out
 
 
-def show_attackers(data: str, report: Robustness) -> None:
+def show_attackers(data: str, report: RobustnessReport) -> None:
     flagged = report.levels[0].fpr
     print(f"{report.images} images attacked. The SIPTS flags {flagged:.1%} of {report.clean_images} clean ones.\n")
     table(
@@ -91,7 +91,7 @@ def show_attackers(data: str, report: Robustness) -> None:
     )
 
 
-def defence_row(name: str, report: Robustness) -> list[object]:
+def defence_row(name: str, report: RobustnessReport) -> list[object]:
     """At 1% false positives, which puts every defence on the same footing."""
     result = report.attackers[POOL.name]
     rms = f"{result.median_rms:.2f}" if result.median_rms else "–"

@@ -28,7 +28,8 @@ Std = Annotated[str | None, typer.Option(metavar="R,G,B", help="Then divide by t
 def attack(
     classifier: options.Classifier,
     clean: Annotated[
-        Path, typer.Option(metavar="PATH", help="Clean images. Folders named 0, 1, … give their true classes.")
+        list[str],
+        typer.Option(metavar="PATH", help="Clean images. Folders named 0, 1, … give their classes. May be repeated."),
     ],
     name: Annotated[
         str,
@@ -119,6 +120,6 @@ def _show(summary: "AttackSummary", out: Path) -> None:
         }
     )
     if not summary.labelled:
-        say("No class folders or labels were found, so the classifier's own predictions were taken as true.")
+        say("Not every image has a class folder or a label, so the classifier's own predictions were taken as true.")
     if summary.pipeline and (search_options := as_options(summary.pipeline)):
         say(f"Give `sipts search` the same pipeline: {search_options}")

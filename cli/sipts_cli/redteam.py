@@ -10,22 +10,29 @@ import typer
 import sipts
 from sipts.errors import SiptsError
 from sipts_cli import options
+from sipts_cli.attack import Device, Mean, Std, parse_numbers
 from sipts_cli.output import facts, print_json, say, table, tell
+from sipts_cli.pipeline_options import as_options
 from sipts_cli.progress import announce_compiling, progress_bar
 
 if TYPE_CHECKING:
-    from sipts.redteam.report import Robustness
+    from sipts.redteam.report import RobustnessReport
 
 
 def redteam(
     model: options.Model,
     classifier: options.Classifier,
     clean: Annotated[
-        Path,
+        list[str],
         typer.Option(
-            metavar="PATH", help="Clean images that the search never saw. Folders named 0, 1, … give their classes."
+            metavar="PATH",
+            help="Clean images that the search never saw. Folders named 0, 1, … give their classes. May be repeated.",
         ),
     ],
+    prepared: Annotated[
+        bool,
+        typer.Option("--prepared", help="The clean images have been through the pipeline already."),
+    ] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="EVASIVE.zip", help="Save the images that got through, for the next search.")
     ] = None,
@@ -43,10 +50,15 @@ def redteam(
         list[str] | None,
         typer.Option(metavar="NAME", help="Only this one of sequence, pool and orthogonal. May be repeated."),
     ] = None,
+    device: Device = "cpu",
+    mean: Mean = None,
+    std: Std = None,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
 ) -> None:
     """Attack your own classifier and its SIPTS together, and report how often both are beaten."""
+    normalisation = parse_numbers("--mean", mean), parse_numbers("--std", std)
+
     from sipts.attacks.loading import load_classifier
     from sipts.redteam.assess import BUDGETS, STEPS, assess
     from sipts.redteam.attackers import ATTACKERS
@@ -59,8 +71,9 @@ def redteam(
     with redirect_stdout(sys.stderr), progress_bar() as bar:
         report = assess(
             sipts.load(model),
-            load_classifier(classifier),
+            load_classifier(classifier, device=device, mean=normalisation[0], std=normalisation[1]),
             clean,
+            prepared=prepared,
             out=out,
             limit=limit,
             steps=STEPS if steps is None else steps,
@@ -69,6 +82,8 @@ def redteam(
             seed=seed,
             progress=lambda done, total: bar.stage("Attacking", done, total),
         )
+    if report.pipeline_of == "classifier":
+        tell("This SIPTS has no pipeline, so the classifier's own prepared the images for both.")
     saved = sum(result.evasive for result in report.attackers.values())
     if out:
         tell(f"Saved {saved:,} evasive images in {out}." if saved else f"None got through, so {out} was not written.")
@@ -78,15 +93,16 @@ def redteam(
         _show(report)
 
 
-def _show(report: "Robustness") -> None:
-    from sipts.redteam.referee import RETRIES
+def _show(report: "RobustnessReport") -> None:
+    from sipts.redteam.retries import RETRIES
 
     best, budgets, levels = report.best, report.budgets, [level.name for level in report.levels]
     results = {**report.attackers, "best": best}
     facts(
         {
             "Attacked": f"{report.images:,} images, with {report.steps} steps at each budget",
-            "Classes": None if report.labelled else "the classifier's own, as no class folders were found",
+            "Classes": None if report.labelled else "the classifier's own, as not every image has a label",
+            "Pipeline": report.pipeline and as_options(report.pipeline),
             "Members without gradients": report.members_without_gradients or None,
             "Thresholds": ", ".join(f"{level.name} flags {level.fpr:.1%}" for level in report.levels)
             + f" of {report.clean_images:,} clean images",

@@ -39,6 +39,7 @@ class CleanImages:
     labels: Numbers | None
     """The classes that the caller or the source gave."""
     folder_numbers: Numbers | None
+    original_sizes: set[Size]
     specimens: list[Pixels]
     """A batch of one prepared image for each size that the classifier will see."""
 
@@ -83,13 +84,14 @@ class CleanImages:
 def look_over(source: Source, pipeline: Pipeline | None = None, labels: Any = None) -> CleanImages:
     """Read every image once, so that bad input is refused before any slow work."""
     pipeline = pipeline or Pipeline()
-    is_path = isinstance(source, str | os.PathLike)
+    paths = paths_among(source)
+    all_paths = len(paths) == len(source if isinstance(source, list | tuple) else [source])
     own_labels: list[int] = []
     # An iterator ends, and a DataLoader shuffles, so only these are sure to give the same images twice.
-    spool = None if is_path or isinstance(source, Sequence) or hasattr(source, "__array__") else _Spool()
+    spool = None if all_paths or isinstance(source, Sequence) or hasattr(source, "__array__") else _Spool()
 
     def batches(found: list[int]) -> Iterator[Batch]:
-        return _read_originals(source if is_path else find_labels.taken_out(source, found), pipeline)
+        return _read_originals(source if all_paths else find_labels.taken_out(source, found), pipeline)
 
     hasher = hashlib.sha256()
     names: list[str] = []
@@ -108,7 +110,7 @@ def look_over(source: Source, pipeline: Pipeline | None = None, labels: Any = No
             spool.add(batch.pixels)
 
     if labels is None:
-        own_labels = find_labels.in_file(Path(source)) if is_path else own_labels
+        own_labels = [label for path in paths for label in find_labels.in_file(path)] if all_paths else own_labels
         # Data sets mark an image that has no label with -1.
         labels = own_labels if len(own_labels) == len(names) and min(own_labels) >= 0 else None
     given = None if labels is None else find_labels.checked(labels, len(names))
@@ -122,8 +124,21 @@ def look_over(source: Source, pipeline: Pipeline | None = None, labels: Any = No
         fingerprint=hasher.hexdigest(),
         labels=given,
         folder_numbers=folder_numbers,
+        original_sizes=sizes,
         specimens=[with_channels(pixels, channels) for pixels in by_size.values()],
     )
+
+
+def paths_among(source: Source) -> list[Path]:
+    """The source if it is a path, or those of a list's items that are."""
+    items = source if isinstance(source, list | tuple) else [source]
+    return [Path(item) for item in items if isinstance(item, str | os.PathLike)]
+
+
+def check_outside(out: Path, clean: Source) -> None:
+    """Refuse an output that would replace clean images, or be read with them next time."""
+    if {path.resolve() for path in paths_among(clean)} & {out.resolve(), *out.resolve().parents}:
+        raise SiptsError(f"{out}: the output should lie outside the clean images")
 
 
 def _read_originals(source: Source, pipeline: Pipeline) -> Iterator[Batch]:

@@ -1,6 +1,5 @@
 """Turn a classifier and clean images into a dataset of one attack."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from sipts.attacks.classifier import (
     standardise,
     to_floats,
 )
-from sipts.attacks.clean_images import CleanImages, look_over
+from sipts.attacks.clean_images import CleanImages, check_outside, look_over
 from sipts.attacks.dataset import Example, write_dataset
 from sipts.attacks.pattern_sets import DEFAULT_COUNT, PatternSet, train_patterns
 from sipts.errors import SiptsError
@@ -173,10 +172,7 @@ def _check_request(
 ) -> None:
     if out.suffix.lower() != ".zip" or out.is_dir():
         raise SiptsError(f"{out}: the output should be a .zip file")
-    sources = clean if isinstance(clean, list | tuple) else [clean]
-    paths = {Path(source).resolve() for source in sources if isinstance(source, str | os.PathLike)}
-    if paths & {out.resolve(), *out.resolve().parents}:
-        raise SiptsError(f"{out}: the output should lie outside the clean images")
+    check_outside(out, clean)
     if patterns is not None and not attack.pattern_kind:
         raise SiptsError(f"{attack.name} shares nothing between images; only {' and '.join(PATTERNS)} take patterns")
     for name, value in (("limit", limit), ("patterns", patterns)):

@@ -67,6 +67,14 @@ def to_original(pipeline: Pipeline, size: Size) -> Resampling:
     return Resampling((rows, columns))
 
 
+def covered_by(pipeline: Pipeline, size: Size, place: tuple[int, int]) -> tuple[slice, ...]:
+    """The rows and columns of an original that lie under one prepared pixel. Under the padding there are none."""
+    return tuple(
+        slice(max((start + at) * length // resized, 0), max(-(-(start + at + 1) * length // resized), 0))
+        for at, (length, resized, start, _) in zip(place, _axes(pipeline, size), strict=True)
+    )
+
+
 def leaves_alone(pipeline: Pipeline, size: Size) -> bool:
     return size == pipeline.resized(*size) == pipeline.prepared(*size)
 

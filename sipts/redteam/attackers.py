@@ -11,13 +11,13 @@ from sipts.redteam.surrogate import differentiable_members
 
 
 @dataclass(frozen=True)
-class Pulls:
-    """What an attacker knows at one step. Directions are N×C×H×W and of unit length; the rest is N×1×1×1."""
+class Directions:
+    """What an attacker knows at one step. A direction is N×C×H×W and of unit length; the rest is N×1×1×1."""
 
     fool: Tensor
     """The direction in which the classifier gets more wrong."""
-    hide: Tensor
-    """The direction in which the detector's score falls."""
+    hide: Callable[[Tensor], Tensor]
+    """The direction in which the detector's score falls. It is costly, so a mask chooses the images; others get 0."""
     fooled: Tensor
     urgency: Tensor
     """Between 0 and 1. It rises while the classifier is right, and falls while it is fooled."""
@@ -28,7 +28,7 @@ class Attacker:
     name: str
     knowledge: Callable[[Sipts], Sipts]
     """The part of a SIPTS whose gradients it may use."""
-    steer: Callable[[Pulls], Tensor]
+    steer: Callable[[Directions], Tensor]
 
 
 def one_member(model: Sipts) -> Sipts:
@@ -43,18 +43,20 @@ def whole_pool(model: Sipts) -> Sipts:
     return model
 
 
-def weigh(pulls: Pulls) -> Tensor:
+def weighted_sum(directions: Directions) -> Tensor:
     """Descend a weighted sum of the two losses."""
-    return pulls.urgency * pulls.fool + (1 - pulls.urgency) * pulls.hide
+    urgency = directions.urgency
+    return urgency * directions.fool + (1 - urgency) * directions.hide(urgency < 1)
 
 
-def alternate(pulls: Pulls) -> Tensor:
+def unmet_goal_first(directions: Directions) -> Tensor:
     """Orthogonal PGD (Bryniarski et al., 2021): serve the unmet goal, at right angles to the other."""
-    overlap = (pulls.fool * pulls.hide).sum((1, 2, 3), keepdim=True)
-    return torch.where(pulls.fooled, pulls.hide - overlap * pulls.fool, pulls.fool - overlap * pulls.hide)
+    fool, hide = directions.fool, directions.hide(torch.ones_like(directions.fooled))
+    overlap = (fool * hide).sum((1, 2, 3), keepdim=True)
+    return torch.where(directions.fooled, hide - overlap * fool, fool - overlap * hide)
 
 
-SEQUENCE = Attacker("sequence", one_member, weigh)
-POOL = Attacker("pool", whole_pool, weigh)
-ORTHOGONAL = Attacker("orthogonal", whole_pool, alternate)
+SEQUENCE = Attacker("sequence", one_member, weighted_sum)
+POOL = Attacker("pool", whole_pool, weighted_sum)
+ORTHOGONAL = Attacker("orthogonal", whole_pool, unmet_goal_first)
 ATTACKERS = (SEQUENCE, POOL, ORTHOGONAL)

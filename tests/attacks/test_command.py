@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import typer
 from typer.testing import CliRunner
 
@@ -50,3 +51,12 @@ def test_help_names_every_attack():
 def test_the_command_and_the_demo_import_no_torch():
     code = "import sys, sipts_cli.attack, sipts.demo, sipts.attacks.dataset; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_clean_may_be_repeated_and_each_file_gives_its_labels(project, out):
+    pixels, labels = tiny.images(9)
+    labels[-1] = 0
+    np.savez(project / "first.npz", x=pixels[:4], y=labels[:4])
+    np.savez(project / "second.npz", x=pixels[4:], y=labels[4:])
+    summary = json.loads(run(project / "first.npz", out, "--clean", project / "second.npz", "--json").stdout)
+    assert (summary["images"], summary["labelled"], summary["misclassified"]) == (9, True, 1)

@@ -10,13 +10,14 @@ from sipts.images.read import read
 from sipts.kernels import to_planes
 from sipts.redteam.assess import assess
 from sipts.redteam.attackers import ATTACKERS, POOL, Attacker, one_member
-from sipts.redteam.descent import ROUND, attack
-from sipts.redteam.records import Records
-from sipts.redteam.referee import Referee
-from sipts.redteam.styles import STYLES
+from sipts.redteam.best_images import BestImages
+from sipts.redteam.gradient_descent import ROUND, attack
+from sipts.redteam.guarded_classifier import GuardedClassifier
+from sipts.redteam.perturbation_styles import STYLES
+from sipts.redteam.retries import chances_with_retries
 from tests.attacks import tiny
 
-UNAWARE = Attacker("unaware", one_member, lambda pulls: pulls.fool.sign())
+UNAWARE = Attacker("unaware", one_member, lambda directions: directions.fool.sign())
 
 
 @pytest.fixture
@@ -64,12 +65,12 @@ def test_no_style_leaves_the_budget(detector, clean):
     pixels, labels = tiny.images(3, seed=6)
     offered = []
 
-    class Watched(Records):
-        def offer(self, budget, rows, images):
+    class Watched(BestImages):
+        def offer(self, budget, rows, images, prepared):
             offered.append(np.abs(images.astype(int) - self.clean[rows]).max())
 
-    records = Watched(Referee.of(detector, tiny.classifier(), 3, clean), to_planes(pixels), labels, 1)
-    attack(POOL, records, [16], ROUND * (len(STYLES) + 1), seed=0)
+    guarded = GuardedClassifier.with_thresholds_from(clean, detector, tiny.classifier(), 3)
+    attack(POOL, Watched(guarded, to_planes(pixels), labels, 1), [16], ROUND * (len(STYLES) + 1), seed=0)
     assert max(offered) == 16
 
 
@@ -79,7 +80,8 @@ def test_retries_buy_new_draws(detector, clean):
     assert len(scores) > 1
     torn = detector.changed(threshold=float(scores[:2].mean()))
     wrong_class = 1
-    chances = Referee.of(torn, tiny.classifier(), 3, clean).with_retries(planes[0], planes[0], wrong_class, level=0)
+    guarded = GuardedClassifier.with_thresholds_from(clean, torn, tiny.classifier(), 3)
+    chances = chances_with_retries(guarded, planes[0], planes[0], wrong_class, threshold=0)
     assert chances[0] == pytest.approx(1 / len(scores))
     assert chances[-1] > 0.99
 

@@ -16,7 +16,7 @@ BUSY = 4
 
 
 @dataclass(frozen=True)
-class Style:
+class PerturbationStyle:
     shape: Callable[[Tensor, Tensor], Tensor]
     """Given a gradient and the clean images, the direction to follow in its place."""
     disguise: Callable[[Planes], Planes] = np.asarray
@@ -56,11 +56,11 @@ def _as_if_brightened(images: Planes) -> Planes:
 
 
 STYLES = (
-    Style(_in_busy_places),
-    Style(_anywhere),
-    Style(_unsaturated, _as_if_brightened),
-    Style(_luminance_only),
-    Style(_unsaturated),
-    Style(_smooth),
-    Style(_anywhere, lambda images: jpeg(images, 95)),
+    PerturbationStyle(_in_busy_places),
+    PerturbationStyle(_anywhere),
+    PerturbationStyle(_unsaturated, _as_if_brightened),
+    PerturbationStyle(_luminance_only),
+    PerturbationStyle(_unsaturated),
+    PerturbationStyle(_smooth),
+    PerturbationStyle(_anywhere, lambda images: jpeg(images, 95)),
 )
