@@ -31,8 +31,8 @@ from sipts.images.split import TEST
 from sipts.kernels import to_planes
 from sipts.redteam.assess import assess
 from sipts.redteam.attackers import POOL
-from sipts.redteam.descent import ROUND
 from sipts.redteam.filter_gradients import DifferentiableSequences
+from sipts.redteam.gradient_descent import ROUND
 from sipts.settings import Settings
 
 REPEATS = 20
