@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sipts.attacks.dataset import Example, whole_file
 from sipts.errors import SiptsError
 
-LAYOUT = 2
+LAYOUT = 3
 """A folder that was started with another cannot be resumed."""
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sipts.attacks import labels as find_labels
 from sipts.attacks.classifier import Numbers
 from sipts.errors import SiptsError
-from sipts.images.batch import Batch, Pixels, Unreadable, digests, with_channels
+from sipts.images.batch import DIGEST_BYTES, Batch, Pixels, Unreadable, digests, with_channels
 from sipts.images.preparing import prepare
 from sipts.images.read import Source, read
 from sipts.pipeline import Pipeline, Size
@@ -36,6 +36,7 @@ class CleanImages:
     pipeline: Pipeline
     count: int
     fingerprint: str
+    digests: NDArray[np.bytes_]
     labels: Numbers | None
     """The classes that the caller or the source gave."""
     folder_numbers: Numbers | None
@@ -93,13 +94,13 @@ def look_over(source: Source, pipeline: Pipeline | None = None, labels: Any = No
     def batches(found: list[int]) -> Iterator[Batch]:
         return _read_originals(source if all_paths else find_labels.taken_out(source, found), pipeline)
 
-    hasher = hashlib.sha256()
+    every_digest = bytearray()
     names: list[str] = []
     by_size: dict[Size, Pixels] = {}
     sizes: set[Size] = set()
     channels = 1
     for batch in batches(own_labels):
-        hasher.update(b"".join(digests(batch.pixels)))
+        every_digest += b"".join(digests(batch.pixels))
         names += batch.sources
         # Sets of photographs hold the odd grey file, which the classifier still wants as RGB.
         channels = max(channels, batch.pixels.shape[-1])
@@ -115,6 +116,7 @@ def look_over(source: Source, pipeline: Pipeline | None = None, labels: Any = No
         labels = own_labels if len(own_labels) == len(names) and min(own_labels) >= 0 else None
     given = None if labels is None else find_labels.checked(labels, len(names))
     folder_numbers = find_labels.in_folder_names(names)
+    hasher = hashlib.sha256(every_digest)
     for classes in (given, folder_numbers):
         hasher.update(b"" if classes is None else classes.tobytes())
     return CleanImages(
@@ -122,6 +124,7 @@ def look_over(source: Source, pipeline: Pipeline | None = None, labels: Any = No
         pipeline=pipeline,
         count=len(names),
         fingerprint=hasher.hexdigest(),
+        digests=np.frombuffer(every_digest, f"S{DIGEST_BYTES}"),
         labels=given,
         folder_numbers=folder_numbers,
         original_sizes=sizes,

@@ -17,11 +17,9 @@ from sipts.errors import SiptsError
 from sipts.frozen import first_problem
 from sipts.images.batch import Pixels
 from sipts.images.files import READ_ERRORS, reason_of
+from sipts.images.originals import ORIGINALS, PIPELINE, make_link
 from sipts.pipeline import Pipeline
 
-ORIGINALS_FILE = "originals.json"
-PATTERNS_FILE = "patterns.json"
-PIPELINE_FILE = "pipeline.json"
 MAX_PIPELINE_BYTES = 1 << 16
 
 
@@ -47,20 +45,16 @@ class Example:
 
 def write_dataset(out: Path, examples: Iterable[Example], pipeline: Pipeline | None = None) -> None:
     """Write the zip whole or not at all. The same examples give the same bytes."""
-    originals, patterns = {}, {}
+    originals = {}
     with whole_file(out) as file, ZipFile(file, "w") as archive:
         for example in examples:
             # A bare ZipInfo has a fixed date, where a name would get the time of writing.
             archive.writestr(ZipInfo(example.name), example.png)
             if example.original:
-                originals[example.name] = example.original
-            if example.pattern:
-                patterns[example.name] = example.pattern
-        archive.writestr(ZipInfo(ORIGINALS_FILE), json.dumps(originals, indent=0), ZIP_DEFLATED)
-        if patterns:
-            archive.writestr(ZipInfo(PATTERNS_FILE), json.dumps(patterns, indent=0), ZIP_DEFLATED)
+                originals[example.name] = make_link(example.original, example.pattern)
+        archive.writestr(ZipInfo(ORIGINALS), json.dumps(originals, indent=0), ZIP_DEFLATED)
         if pipeline:
-            archive.writestr(ZipInfo(PIPELINE_FILE), pipeline.model_dump_json())
+            archive.writestr(ZipInfo(PIPELINE), pipeline.model_dump_json())
 
 
 def recorded_pipeline(path: str | os.PathLike[str]) -> Pipeline | None:
@@ -71,16 +65,16 @@ def recorded_pipeline(path: str | os.PathLike[str]) -> Pipeline | None:
                 return _pipeline_in(ZipPath(archive))
         return _pipeline_in(Path(path))
     except ValidationError as error:
-        raise SiptsError(f"{path}: {PIPELINE_FILE} is not a pipeline: {first_problem(error)}") from error
+        raise SiptsError(f"{path}: {PIPELINE} is not a pipeline: {first_problem(error)}") from error
     except READ_ERRORS as error:
-        raise SiptsError(f"{path}: cannot read {PIPELINE_FILE}: {reason_of(error)}") from error
+        raise SiptsError(f"{path}: cannot read {PIPELINE}: {reason_of(error)}") from error
 
 
 def _pipeline_in(folder: Path | ZipPath) -> Pipeline | None:
     # Without the other file, one of this name is another program's.
-    if not all((folder / name).is_file() for name in (PIPELINE_FILE, ORIGINALS_FILE)):
+    if not all((folder / name).is_file() for name in (PIPELINE, ORIGINALS)):
         return None
-    with (folder / PIPELINE_FILE).open("rb") as file:
+    with (folder / PIPELINE).open("rb") as file:
         return Pipeline.model_validate_json(file.read(MAX_PIPELINE_BYTES))
 
 

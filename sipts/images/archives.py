@@ -12,7 +12,7 @@ from typing import Self
 
 from sipts.images.files import NOT_A_FILE, READ_ERRORS, File, add_originals, fetch, natural, printable, unseen
 from sipts.images.limits import check_expansion
-from sipts.images.originals import ORIGINALS
+from sipts.images.originals import ORIGINALS, PIPELINE, is_pipeline
 
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
 
@@ -31,11 +31,15 @@ def zip_files(path: Path) -> Iterator[File]:
                 return unseen(source, error)
 
         originals: dict[str, str] = {}
+        side_files = set()
         for member in filter(_is_originals, members):
+            side_files.add(member)
             folder = member.filename.removesuffix(ORIGINALS)
             yield from add_originals(originals, unzipped(member), folder, names.__contains__)
+            if (name := folder + PIPELINE) in names and is_pipeline(unzipped(archive.getinfo(name)).data):
+                side_files.add(archive.getinfo(name))
         for member in sorted(members, key=lambda member: natural(member.filename)):
-            if not _is_originals(member):
+            if member not in side_files:
                 yield unzipped(member, originals.get(member.filename, ""))
 
 

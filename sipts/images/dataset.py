@@ -15,11 +15,11 @@ from pydantic import AliasChoices, Field
 
 from sipts.errors import SiptsError
 from sipts.frozen import Frozen
-from sipts.images.batch import Batch, Pixels, Unreadable, is_grey
+from sipts.images.batch import DIGEST_BYTES, Batch, Pixels, Unreadable, is_grey
 from sipts.images.chunks import RECORD, Blobs, Chunk, load_chunk, load_records, records_of, save_chunk, sources
 from sipts.images.decoding import changes_size
 from sipts.images.encodings import UNKNOWN
-from sipts.images.originals import ORIGINALS
+from sipts.images.originals import ORIGINALS, original_and_pattern
 from sipts.images.read import Source, read
 from sipts.pipeline import Pipeline
 
@@ -49,7 +49,7 @@ class Sizes(Frozen):
 
 class Dataset(Frozen):
     digest: str
-    """A hash of the pixels in order, and of any links to originals. Names and file formats don't enter it."""
+    """A hash of the pixels in order, and of any links to originals and patterns, but not of names or formats."""
     chunks: tuple[Chunk, ...] = Field(validation_alias=AliasChoices("chunks", "shards"))  # 0.1.0 stored the second.
     count: int
     colour: bool
@@ -72,6 +72,8 @@ class Dataset(Frozen):
     """How many images, or files that may hold images, could not be read and were left out."""
     unreadable_files: tuple[Unreadable, ...] = ()
     """The first MOST_LISTED of them."""
+    patterns: str | None = None
+    """If images share universal perturbations or patches, the blob that `patterns_of` reads."""
 
     @property
     def saved_as(self) -> str:
@@ -80,7 +82,7 @@ class Dataset(Frozen):
         return ", ".join(shown[:EXAMPLES] + ["…"] * (len(shown) > EXAMPLES))
 
     def blob_hashes(self) -> set[str]:
-        return {hash for chunk in self.chunks for hash in (chunk.hash, chunk.index)}
+        return {hash for chunk in self.chunks for hash in (chunk.hash, chunk.index, self.patterns) if hash}
 
 
 def make_dataset(
@@ -108,12 +110,14 @@ def make_dataset(
             skipped_names.append(name)
 
     chunks = []
-    digests, links = bytearray(), hashlib.sha256()
+    digests, patterns, links = bytearray(), bytearray(), hashlib.sha256()
     sizes: Counter[tuple[int, int]] = Counter()
     encodings: Counter[str] = Counter()
     items = read(source, skip, pipeline=None if prepared else pipeline, trusted=trusted)
     for batches in _chunk_loads(_grey_as_grey(_readable(items, unreadable))):
-        records = np.concatenate([records_of(batch) for batch in batches], dtype=RECORD)
+        described, shared = zip(*map(_records_and_patterns, batches), strict=True)
+        records = np.concatenate(described, dtype=RECORD)
+        patterns += b"".join(shared)
         chunks.append(save_chunk(blobs, batches, records))
         digests += records["digest"].tobytes()
         links.update(records["original"].tobytes())
@@ -127,6 +131,10 @@ def make_dataset(
     _check_enough(tally["count"], unreadable)
     for item in unreadable:
         (left_out or _warn)(item)
+    patterns_hash = None
+    if patterns.strip(b"\0"):
+        links.update(patterns)
+        blobs[patterns_hash := hashlib.sha256(patterns).hexdigest()] = bytes(patterns)
     return Dataset(
         digest=hashlib.sha256(digests + links.digest()).hexdigest(),
         chunks=tuple(chunks),
@@ -142,6 +150,7 @@ def make_dataset(
         skipped_names=tuple(skipped_names),
         unreadable=len(unreadable),
         unreadable_files=tuple(unreadable[:MOST_LISTED]),
+        patterns=patterns_hash,
     )
 
 
@@ -160,6 +169,20 @@ def column(blobs: Blobs, dataset: Dataset, *fields: str) -> NDArray[Any]:
     """Some fields of every image's record, in stored order."""
     dtype = np.dtype([(field, RECORD[field]) for field in fields])
     return np.concatenate([load_records(blobs, chunk)[list(fields)].astype(dtype) for chunk in dataset.chunks])
+
+
+def patterns_of(blobs: Blobs, dataset: Dataset) -> NDArray[np.bytes_]:
+    """For each image in stored order, the digest of the pattern that it shares with others, or nothing."""
+    data = blobs[dataset.patterns] if dataset.patterns else bytes(dataset.count * DIGEST_BYTES)
+    return np.frombuffer(data, RECORD["digest"])
+
+
+def _records_and_patterns(batch: Batch) -> tuple[NDArray[Any], bytes]:
+    if not batch.originals:
+        return records_of(batch), bytes(len(batch) * DIGEST_BYTES)
+    originals, patterns = zip(*map(original_and_pattern, batch.originals), strict=True)
+    shared = np.array(list(map(bytes.fromhex, patterns)), RECORD["digest"])
+    return records_of(replace(batch, originals=originals)), shared.tobytes()
 
 
 def _readable(items: Iterable[Batch | Unreadable], unreadable: list[Unreadable]) -> Iterator[Batch]:

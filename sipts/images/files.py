@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sipts.errors import SiptsError
 from sipts.images.image_formats import IMAGE_SUFFIXES
 from sipts.images.limits import MAX_CLUTTER_BYTES, MAX_FILE_BYTES, TOO_MANY_BYTES, TOO_MANY_UNNAMED_BYTES
-from sipts.images.originals import ORIGINALS, parse_originals
+from sipts.images.originals import ORIGINALS, PIPELINE, is_pipeline, parse_originals
 
 # zipfile raises RuntimeError for a member that is encrypted or packed by a method that it lacks.
 READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
@@ -36,6 +36,7 @@ class File(NamedTuple):
     error: str = ""
     """Why the bytes could not be had, or only the first of them."""
     original: str = ""
+    """Its link in an originals.json."""
     wanted: bool = False
     """Whether it can never be taken for clutter: the user named it, or there is no telling what it holds."""
 
@@ -113,6 +114,8 @@ def _walk(folder: str, originals: dict[str, str], above: frozenset[str]) -> Iter
     if ORIGINALS in entries and entries[ORIGINALS].is_file():
         file, originals = _read_file(entries.pop(ORIGINALS).path), dict(originals)
         yield from add_originals(originals, file, prefix.replace(os.sep, "/"), os.path.exists)
+        if PIPELINE in entries and entries[PIPELINE].is_file() and is_pipeline(_read_file(prefix + PIPELINE).data):
+            del entries[PIPELINE]
     for name in sorted(entries, key=natural):
         entry, path = entries.pop(name), prefix + name
         try:

@@ -1,6 +1,4 @@
-import json
 from collections import defaultdict
-from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -9,6 +7,10 @@ import torch
 from sipts.attacks import pattern_sets, patterns
 from sipts.attacks.classifier import logits, to_floats
 from sipts.attacks.generate import generate
+from sipts.images.dataset import make_dataset, patterns_of, sources
+from sipts.images.originals import original_and_pattern
+from sipts.images.split import FOLDS, TEST, split
+from sipts.pipeline import Pipeline
 from tests.attacks import tiny
 
 PIXELS, LABELS = tiny.images(36)
@@ -16,11 +18,9 @@ PIXELS, LABELS = tiny.images(36)
 
 def by_pattern(out):
     """For each pattern that the zip names, pairs of an attacked image and its original."""
-    with ZipFile(out) as archive:
-        shared = json.loads(archive.read("patterns.json"))
     groups = defaultdict(list)
-    for name, (image, _) in tiny.contents(out).items():
-        groups[shared[name]].append((image, PIXELS[tiny.position(name)]))
+    for name, (image, link) in tiny.contents(out).items():
+        groups[original_and_pattern(link)[1]].append((image, PIXELS[tiny.position(name)]))
     return list(groups.values())
 
 
@@ -70,7 +70,7 @@ def test_a_pattern_is_never_trained_on_the_images_that_it_is_laid_on(out, monkey
 @pytest.mark.parametrize("name", ["universal", "patch"])
 def test_patterns_suit_a_classifier_that_takes_any_size(out, name):
     any_size = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(tiny.SIDE), tiny.classifier())
-    originals = tiny.enlarged(PIXELS[:12], [(12, 12), (24, 24), (24, 36)])
+    originals = tiny.enlarged(PIXELS, [(12, 12), (24, 24), (24, 36), (18, 18)])
     generate(any_size, originals, name, out, patterns=2)
     assert len({image.shape for image, _ in tiny.contents(out).values()}) > 1
 
@@ -85,3 +85,15 @@ def test_a_resumed_run_keeps_its_patterns(tmp_path, out, monkeypatch):
     monkeypatch.setattr(pattern_sets, "train", lambda *arguments: pytest.fail("trained again"))
     generate(tiny.classifier(), PIXELS, "patch", out, patterns=2)
     assert out.read_bytes() == (tmp_path / "unbroken.zip").read_bytes()
+
+
+def test_a_search_gives_each_pattern_one_part_and_loses_no_image(out):
+    pixels, labels = tiny.images(120, seed=5)
+    generate(tiny.classifier(), pixels, "universal", out, labels=labels, eps="30/255", pipeline=Pipeline(crop=12))
+    blobs = {}
+    clean, attacked = make_dataset(pixels, blobs), make_dataset(out, blobs)
+    (clean_parts, parts), shared = split([clean, attacked], blobs), patterns_of(blobs, attacked)
+    assert attacked.skipped == 0
+    assert set(parts) == {*range(FOLDS), TEST}
+    assert len(set(zip(shared, parts, strict=True))) == len(set(shared)) == 8
+    assert np.array_equal(parts, clean_parts[list(map(tiny.position, sources(blobs, attacked.chunks[0])))])

@@ -19,6 +19,7 @@ from sipts.attacks.generate import generate
 from sipts.attacks.resampling import approximately_prepared, to_original, to_prepared
 from sipts.errors import SiptsError
 from sipts.images.batch import digest
+from sipts.images.originals import original_and_pattern
 from sipts.images.preparing import prepare
 from sipts.pipeline import Interpolation, Pipeline
 from tests.attacks import tiny
@@ -52,7 +53,7 @@ def test_every_attack_saves_originals_that_fool_through_the_real_pipeline(out, n
     assert summary.resisted == 0 or name in (*PATTERNS, "jsma")
     for file, (image, original) in tiny.contents(out).items():
         clean = originals[tiny.position(file)]
-        assert (image.shape, original) == (clean.shape, digest(clean))
+        assert (image.shape, original_and_pattern(original)[0]) == (clean.shape, digest(clean))
         assert predicted(image) != labels[tiny.position(file)]
         assert name not in WITH_EPS or np.abs(image.astype(int) - clean).max() <= 40
 

@@ -63,7 +63,7 @@ def enlarged(pixels, sizes):
 
 
 def contents(path):
-    """Each image of a zip of attacks and its original's digest, by name."""
+    """Each image of a zip of attacks and its link in originals.json, by name."""
     with ZipFile(path) as archive:
         originals = json.loads(archive.read("originals.json"))
         assert [name for name in archive.namelist() if not name.endswith(".json")] == list(originals)
