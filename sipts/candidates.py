@@ -20,10 +20,10 @@ class Candidate(NamedTuple):
     features: str
     rule: str
 
-    @property
-    def ending(self) -> str:
-        """What its name has after the sequence."""
-        return self.name.removeprefix(self.sequence)
+
+def ending_of(name: str) -> str:
+    """What a candidate's name has after its sequence."""
+    return "".join(name.partition(" | ")[1:])
 
 
 @functools.lru_cache(maxsize=4096)

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts import sequences
+from sipts.copies.processing import PROCESSING
 from sipts.errors import SiptsError
 from sipts.features import FEATURE_SETS
 from sipts.filters import find_filter
 from sipts.fitness import FITNESS
-from sipts.kernels import Planes
+from sipts.kernels import Planes, to_pixels
 from sipts.registry import NotInstalled, is_plugin
 
 Fingerprints = dict[str, str]
@@ -22,17 +23,23 @@ Fingerprints = dict[str, str]
 
 
 def fingerprints(
-    filters: Iterable[str] = (), features: Iterable[str] = (), fitness: Iterable[str] = ()
+    filters: Iterable[str] = (),
+    features: Iterable[str] = (),
+    fitness: Iterable[str] = (),
+    processing: Iterable[str] = (),
 ) -> Fingerprints:
-    names = {"filter": filters, "feature set": features, "fitness": fitness}
+    names = {"filter": filters, "feature set": features, "fitness": fitness, "processing": processing}
     return {f"{noun} {name}": _fingerprint(noun, name) for noun in names for name in sorted(names[noun])}
 
 
-def of_plugins(filters: Iterable[str], features: Iterable[str]) -> Fingerprints:
+def of_plugins(
+    filters: Iterable[str] = (), features: Iterable[str] = (), processing: Iterable[str] = ()
+) -> Fingerprints:
     """A built-in part never changes, but another package's may."""
     return fingerprints(
         (name for name in filters if is_plugin(find_filter(name).function)),
         (name for name in features if is_plugin(FEATURE_SETS[name].compute)),
+        processing=(name for name in processing if is_plugin(PROCESSING[name].change)),
     )
 
 
@@ -78,11 +85,16 @@ def _statistics(name: str, images: Planes) -> Iterator[NDArray[Any]]:
     yield FITNESS[name].statistics(features, [pair], np.arange(len(images), dtype=np.uint8))
 
 
+def _processed(name: str, images: Planes) -> Iterator[NDArray[Any]]:
+    rng = np.random.default_rng(0)
+    return (PROCESSING[name](image, rng) for image in to_pixels(images))
+
+
 def _with_residual(images: Planes) -> tuple[Planes, Planes]:
     return images, np.roll(images, 1, axis=3)
 
 
-_RESULTS = {"filter": _filtered, "feature set": _features, "fitness": _statistics}
+_RESULTS = {"filter": _filtered, "feature set": _features, "fitness": _statistics, "processing": _processed}
 
 
 def _probes() -> Iterator[Planes]:

@@ -64,6 +64,10 @@ def within_budget(clean: Scores, fpr: float) -> float:
     Scores come by set and image. This is conformal risk control: the new image is counted as flagged, and that worst
     case must fit the budget. With too few images no threshold does, and the highest score is the best there is.
     """
-    sets, images = clean.shape
-    allowed = max(int((fpr * (images + 1) - 1) * sets + 1e-9), 0)
+    allowed = allowed_flags(clean.shape, fpr)
     return float(np.partition(clean, -1 - allowed, axis=None)[-1 - allowed])
+
+
+def allowed_flags(shape: tuple[int, ...], fpr: float) -> int:
+    sets, images = shape
+    return max(int((fpr * (images + 1) - 1) * sets + 1e-9), 0)

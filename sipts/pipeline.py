@@ -52,6 +52,10 @@ class Pipeline(Frozen):
         """The steps that come before the resize, which give an original."""
         return self.model_copy(update={"resize": None, "crop": None})
 
+    def for_storing(self, prepared: bool) -> "Pipeline":
+        """What a search's images go through as they are stored. Originals keep their size, so they can be processed."""
+        return self if prepared else self.at_own_size
+
     def resized(self, height: int, width: int) -> Size:
         if self.resize is None:
             return height, width

@@ -45,9 +45,7 @@ class Registry(Generic[T]):
 
     def __getitem__(self, name: str) -> T:
         if name not in self._parts and name not in (known := self.names()):
-            raise NotInstalled(
-                f"No {self.noun} named {name!r} is installed here. There are: {', '.join(sorted(known))}."
-            )
+            raise NotInstalled(f"No {self.noun} named {name!r} is installed. There are: {', '.join(sorted(known))}.")
         return self._parts[name]
 
 

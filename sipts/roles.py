@@ -1,6 +1,6 @@
 """What each image of a job is: clean or which attack, and after which processing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -18,6 +18,10 @@ class Role(NamedTuple):
     """None for a clean image."""
     processing: str | None = None
     """None for an image as it was given."""
+    synthetic: str | None = None
+    """The perturbation of a clean image that stands in for attacks that no one has brought."""
+    validates: bool = True
+    """Whether it is like what the SIPTS will meet, and so counts in validation figures. The others only train."""
 
 
 @dataclass(frozen=True)
@@ -34,26 +38,32 @@ class ImageRoles:
     def __len__(self) -> int:
         return len(self.role_of)
 
-    def where(self, test: Callable[[Role], object]) -> Mask:
-        return np.array([bool(test(role)) for role in self.roles])[self.role_of]
+    def having(self, **fields: object) -> Mask:
+        """The images whose roles have these values."""
+        matches = [all(getattr(role, name) == value for name, value in fields.items()) for role in self.roles]
+        return np.array(matches)[self.role_of]
 
     @property
     def harmless(self) -> Mask:
         """The clean images and their processed copies."""
-        return self.where(lambda role: role.attack is None)
+        return self.having(attack=None, synthetic=None)
 
     @property
     def clean(self) -> Mask:
         return self.as_given(None)
 
     def as_given(self, attack: str | None) -> Mask:
-        return self.where(lambda role: role == Role(attack))
+        return self.having(attack=attack, processing=None, synthetic=None)
 
     def copies(self, attack: str | None = None) -> dict[str, Mask]:
         """The copies of the clean images, or of an attack's, by kind of processing."""
-        kinds = dict.fromkeys(role.processing for role in self.roles if role.attack == attack)
-        masks = {kind: self.where(Role(attack, kind).__eq__) for kind in kinds if kind}
+        kinds = dict.fromkeys(role.processing for role in self.roles if role.attack == attack and role.processing)
+        masks = {kind: self.having(attack=attack, processing=kind, synthetic=None) for kind in kinds}
         return {kind: mask for kind, mask in masks.items() if mask.any()}
+
+    def harmless_kinds(self) -> dict[str | None, Mask]:
+        """The clean images, under None, and their copies by kind."""
+        return dict([(None, self.clean), *self.copies().items()])
 
     def by_fold(self) -> Iterator[Mask]:
         return (self.folds == fold for fold in range(FOLDS))

@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError, model_validator
 from sipts.errors import SiptsError
 from sipts.frozen import Frozen, first_problem
 from sipts.methods import DEFAULT_METHOD, METHODS, MethodName
+from sipts.pipeline import Pipeline
 
 Measure = Literal["average", "euclidean", "cross_entropy", "density", "loss", "lbp"]
 
@@ -23,6 +24,8 @@ class Settings(Frozen):
     strict: bool = Field(
         False, description="Fit only on the clean images as given, so that JPEG or a resize may be flagged."
     )
+    pipeline: Pipeline | None = Field(None, description="What happens to a file before the classifier sees it.")
+    drop_suspects: bool = Field(False, description="Leave out clean images that look attacked, if they cost recall.")
     population: int = Field(ge=4, le=5000, description="Sequences in a generation, for each attack.")
     generations: int = Field(ge=1, le=1000, description="The most generations to run.")
     patience: int = Field(ge=1, le=1000, description="Stop after this many generations without a gain.")
@@ -31,6 +34,8 @@ class Settings(Frozen):
     length: int = Field(4, ge=1, le=8, description="The most filters in a sequence.")
     filters: tuple[str, ...] = Field((), max_length=64, description="Search only these filters.")
     features: tuple[str, ...] = Field((), max_length=64, description="Search only these feature sets.")
+    processing: tuple[str, ...] = Field((), max_length=64, description="Tolerate only these kinds of processing.")
+    copies: int | None = Field(None, ge=1, le=1000, description="Training copies of each image. Fewer are quicker.")
     start_with: tuple[str, ...] = Field((), max_length=5000, description="Sequences for the first generation.")
     shard_size: int | None = Field(None, ge=1, description="Images in a task. It changes no result.")
     encoding: int = Field(3, ge=2, le=3, description="Paper method: bits in a gene, for three filters or seven.")
@@ -67,7 +72,12 @@ class Settings(Frozen):
         if not isinstance(values, dict):
             return values
         known = next((name for name in METHODS if name == values.get("method")), DEFAULT_METHOD)
-        return METHODS[known].defaults | values
+        # A pipeline's own fields may stand beside the settings, as they do among the command line's options.
+        steps = {name: values[name] for name in Pipeline.model_fields if name in values}
+        rest = {name: value for name, value in values.items() if name not in steps}
+        if steps:
+            rest["pipeline"] = dict(rest.get("pipeline") or {}) | steps
+        return METHODS[known].defaults | rest
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

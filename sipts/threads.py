@@ -27,17 +27,21 @@ def cores() -> int:
 def serial_blas() -> Iterator[None]:
     """Keep BLAS to its calling thread: its own threads would fight ours, and make the last digits depend on cores.
 
-    The limit is the whole process's, so nested and concurrent uses share it and the last to leave lifts it.
+    OpenBLAS's limit is the whole process's, so nested and concurrent uses share it and the last to leave lifts it.
     """
     with _blas_lock:
-        _blas_users.append(_blas_users[0] if _blas_users else threadpool_limits(1, "blas"))
+        limit = threadpool_limits(1, "blas")
+        _blas_users.append(_blas_users[0] if _blas_users else limit)
+        with threadpool_limits(1, "blas"):  # Until a thread leaves such a block, threadpoolctl ignores all others.
+            pass
     try:
         yield
     finally:
         with _blas_lock:
-            limit = _blas_users.pop()
+            first = _blas_users.pop()
             if not _blas_users:
-                limit.restore_original_limits()
+                with first:  # Leaving it restores the limits that it found.
+                    pass
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True) -> list[R]:

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 import sipts
 
-QUICK = {"population": 6, "generations": 2}
+SHORT = {"population": 6, "generations": 2}
+QUICK = SHORT | {"features": ["texture"], "copies": 1}
+"""With no network to train."""
 
 
 def photos(count, seed=0, height=20, width=20, channels=3):
@@ -44,7 +46,7 @@ def sparse(images, seed=0):
 def example():
     """Clean images, two attacks, and the result of a search on them."""
     clean, attacks = photos(400), {"dense": dense(photos(120, 1)), "sparse": sparse(photos(120, 2))}
-    return clean, attacks, sipts.search(clean, attacks, **QUICK)
+    return clean, attacks, sipts.search(clean, attacks, copies=2, **SHORT)
 
 
 @st.composite

@@ -1,13 +1,15 @@
 """Adding attacks to a SIPTS, with a search of those alone."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from sipts.detector.model import Sipts
 from sipts.detector.records import Lineage
-from sipts.engine.plan import make_plan
+from sipts.engine.planning import check_attack_names, make_plan
 from sipts.errors import SiptsError
 from sipts.images.read import Source
 from sipts.settings import Settings
+from sipts_assembly.recalibrating import recalibrate_stored, store_for_recalibration
 from sipts_assembly.stored_jobs import Assembler, stages_of, trained_on
 from sipts_orchestrator.attempt import Watcher
 from sipts_orchestrator.running import run_to_end
@@ -18,31 +20,60 @@ from sipts_store.jobs import Job
 from sipts_workers.runners import Runners
 
 
-def add_attack(
-    store: Store, runners: Runners, model: Sipts, name: str, images: Source, watcher: Watcher | None = None
+def add_attacks(
+    store: Store,
+    runners: Runners,
+    model: Sipts,
+    new: Mapping[str, Source],
+    watcher: Watcher | None = None,
+    recalibrate_on: Source | None = None,
 ) -> Sipts:
-    """Search the new attack alone, as a job, and assemble its finalists with the old members on all attacks."""
-    if name in model.attacks:
-        raise SiptsError(f"This SIPTS already has an attack called {name}.")
+    """Search the new attacks alone, as a job, and assemble its finalists with the old members on all attacks.
+
+    A recalibrated SIPTS is recalibrated again, on its stored images unless others are given.
+    """
+    if known := new.keys() & set(model.attacks):
+        raise SiptsError(f"This SIPTS already has an attack called {min(known)}.")
+    check_attack_names([*model.attacks, *new])
     lineage, settings = model.lineage, model.lineage.settings
     if model.budget.fpr is not None:  # Recalibration may have changed the budget.
         settings = Settings.of(**settings.model_dump() | {"fpr": model.budget.fpr, "best_f1": False})
     clean_id = _stored(store, "clean", lineage.clean)
     clean = store.datasets.content(clean_id)
     attacks = {old: store.datasets.content(_stored(store, old, digest)) for old, digest in lineage.attacks.items()}
+    pipeline, prepared = settings.pipeline and settings.pipeline.for_storing(clean.prepared), clean.prepared
+    calibration = _calibration(store, model, recalibrate_on)
     old_jobs = _own_jobs(store, lineage)
     earlier = [([clean, *attacks.values()], settings.split_seed), *(trained_on(store, job) for job in old_jobs)]
 
-    added, _ = import_dataset(store, images)
-    attacks[name] = store.datasets.content(added.id)
-    earlier.append(([clean, attacks[name]], settings.split_seed))
+    added = {
+        name: import_dataset(store, images, pipeline=pipeline, prepared=prepared, trusted=True)[0].id
+        for name, images in new.items()
+    }
+    attacks |= {name: store.datasets.content(id) for name, id in added.items()}
+    earlier.append(([clean, *(attacks[name] for name in new)], settings.split_seed))
     with store.blobs.draft() as draft:
         plan = make_plan(clean, attacks, settings, draft, earlier)
         draft.flush()
-        [job] = submit(store, clean_id, {name: added.id}, settings, reserved=True)
+        [job] = submit(store, clean_id, added, settings, reserved=True)
         candidates = {*run_to_end(store, runners, job, watcher).finalists, *(m.name for m in model.members)}
         stages = stages_of(store, runners, plan, settings, watcher)
-        return Assembler(stages, stages.fit(candidates), (*(old.id for old in old_jobs), job)).finish()
+        wider = Assembler(stages, stages.fit(candidates), (*(old.id for old in old_jobs), job)).finish()
+    if calibration is None:
+        return wider
+    return recalibrate_stored(store, wider, calibration, drop_suspects=bool(model.budget.dropped)).model
+
+
+def _calibration(store: Store, model: Sipts, images: Source | None) -> int | None:
+    """The dataset that is to set the threshold, if the search's own clean images are not."""
+    if images is not None:
+        return store_for_recalibration(store, model, images, prepared=False)
+    try:
+        return store.datasets.get(digest).id if (digest := model.lineage.recalibrated_on) else None
+    except NotFound:
+        raise NotFound(
+            "This SIPTS was recalibrated on images that are not stored here; give them with --clean."
+        ) from None
 
 
 def _stored(store: Store, name: str, digest: str) -> int:

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sipts.assembly.assemble import PoolChoices
 from sipts.assembly.fitting import FittedCandidates
+from sipts.assembly.selection import PoolChoices
 from sipts.candidates import parse_candidate
 from sipts.detector.model import Sipts
-from sipts.engine.plan import Plan, make_plan
+from sipts.engine.plan import Plan
+from sipts.engine.planning import make_plan
 from sipts.engine.stages import JobStages
 from sipts.errors import SiptsError
 from sipts.images.dataset import Dataset

@@ -5,14 +5,14 @@ from contextlib import redirect_stdout
 from dataclasses import asdict
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sipts.errors import SiptsError
-from sipts_cli import options, pipeline_options
+from sipts.pipeline_text import as_options, parse_pipeline
+from sipts_cli import options
 from sipts_cli.output import facts, print_json, say
-from sipts_cli.pipeline_options import as_options, parse_pipeline
 from sipts_cli.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ Mean = Annotated[str | None, typer.Option(metavar="R,G,B", help="Subtract this f
 Std = Annotated[str | None, typer.Option(metavar="R,G,B", help="Then divide by this.")]
 
 
+@options.with_pipeline
 def attack(
     classifier: options.Classifier,
     clean: Annotated[
@@ -57,18 +58,12 @@ def attack(
     device: Device = "cpu",
     mean: Mean = None,
     std: Std = None,
-    resize: pipeline_options.ResizeOption = None,
-    crop: pipeline_options.CropOption = None,
-    interpolation: pipeline_options.InterpolationOption = None,
-    crop_rounding: pipeline_options.CropRoundingOption = None,
-    exif_rotation: pipeline_options.ExifRotationOption = False,
-    background: pipeline_options.BackgroundOption = None,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
+    **steps: Any,
 ) -> None:
     """Attack your own classifier and save the images that fool it. Repeat an interrupted command to resume it."""
-    given = resize, crop, interpolation, crop_rounding, exif_rotation, background
-    parse_pipeline(*given)  # A slip is refused before the slow import and any download.
+    parse_pipeline(**steps)  # A slip is refused before the slow import and any download.
     normalisation = parse_numbers("--mean", mean), parse_numbers("--std", std)
 
     # torch takes seconds to import, which --help should not wait for.
@@ -84,7 +79,7 @@ def attack(
                 clean,
                 name,
                 out,
-                pipeline=parse_pipeline(*given, default=model.pipeline),
+                pipeline=parse_pipeline(**steps, default=model.pipeline),
                 eps=eps,
                 targeted=targeted,
                 patterns=patterns,
@@ -122,4 +117,4 @@ def _show(summary: "AttackSummary", out: Path) -> None:
     if not summary.labelled:
         say("Not every image has a class folder or a label, so the classifier's own predictions were taken as true.")
     if summary.pipeline and (search_options := as_options(summary.pipeline)):
-        say(f"Give `sipts search` the same pipeline: {search_options}")
+        say(f"It records the pipeline, which `sipts search` will use too: {search_options}")

@@ -1,6 +1,7 @@
 """Where a new SIPTS goes: a file, the registry, both or neither."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ class Destination:
 
     out: Path | None = None
     publish: str | None = None
+    inputs: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.out:
@@ -26,10 +28,20 @@ class Destination:
                 raise SiptsError(f"--out {self.out}: is a folder; name a file")
             if not (self.out.parent.is_dir() and os.access(self.out.parent, os.W_OK)):
                 raise SiptsError(f"--out {self.out}: its folder does not exist or cannot be written")
+            if self.out.is_file():
+                self._check_replaceable(self.out)
         if self.publish is not None:
             from sipts_store.models import check_name
 
             check_name(self.publish)
+
+    def _check_replaceable(self, out: Path) -> None:
+        """A SIPTS file is text, and may be replaced. Images, archives, models and databases are not."""
+        with out.open("rb") as file:
+            start = file.read(4096)
+        among_inputs = any(out.resolve().is_relative_to(Path(path).resolve()) for path in self.inputs)
+        if b"\0" in start or (among_inputs and start and not start.startswith(b'{"format": "sipts"')):
+            raise SiptsError(f"--out {out}: holds something other than a SIPTS, which would be lost; name another file")
 
     def __bool__(self) -> bool:
         return bool(self.out or self.publish)

@@ -19,15 +19,11 @@ from sipts_cli.reports import show_report
 if TYPE_CHECKING:
     from sipts.detector.model import Sipts, Verdict
 
-Prepared = Annotated[
-    bool, typer.Option("--prepared", help="The images have been through the SIPTS's pipeline, so it is not applied.")
-]
-
 
 def detect(
     model: options.Model,
     paths: Annotated[list[str], typer.Argument(metavar="PATH…", help="Images, folders, archives or arrays.")],
-    prepared: Prepared = False,
+    prepared: options.Prepared = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Judge images, a line each. The exit status is 1 if any is flagged, and 2 if any cannot be judged."""
@@ -54,7 +50,7 @@ def evaluate(
     model: options.Model,
     clean: options.Clean,
     attack: options.Attacks,
-    prepared: Prepared = False,
+    prepared: options.Prepared = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Measure a SIPTS on images whose truth you know. The attacks may be new to it."""
@@ -64,6 +60,8 @@ def evaluate(
     skipped = _Skipped()
     figures = report.evaluate(_load(model), clean, attacks, prepared=prepared, skipped=skipped.add)
     skipped.tell()
+    if figures.fitted_images_left_out:
+        tell(f"Left out {figures.fitted_images_left_out:,} images that the SIPTS was fitted on.")
     if as_json:
         print_json(figures)
     else:

@@ -62,8 +62,9 @@ def show(id: Id, as_json: options.AsJson = False) -> None:
     )
     if curve:
         cells = {(point.generation, point.attack): f"{point.best:.3g} ({point.mean:.3g})" for point in curve}
-        rows = ([n, *(cells.get((n, attack)) for attack in job.attacks)] for n in range(curve[-1].generation + 1))
-        table(["Generation", *job.attacks], rows, "Best (and mean) fitness")
+        populations = list(dict.fromkeys([*job.attacks, *(point.attack for point in curve)]))
+        rows = ([n, *(cells.get((n, name)) for name in populations)] for n in range(curve[-1].generation + 1))
+        table(["Generation", *populations], rows, "Best (and mean) fitness")
     if result:
         say()
         show_result(id, result)

@@ -5,10 +5,12 @@ import io
 import logging
 import os
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from sipts.errors import SiptsError
 from sipts_cli import datasets, jobs, models, operate
@@ -23,12 +25,37 @@ from sipts_cli.serve import serve
 
 ERROR, INTERRUPTED = 2, 130
 
+
+class _Command(TyperCommand):
+    """Of a repeated option only the last counts. That suits a number or a setting, but would lose a path or a name."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            overridable = getattr(option, "rich_help_panel", None) or option.metavar in ("", "N", "X")
+            if count > 1 and not (option.multiple or overridable):
+                raise SiptsError(f"{option.opts[0]} was given {count} times, and takes only one value.")
+        return super().parse_args(ctx, args)
+
+
+class _UnheardWhenClosed(io.FileIO):
+    """Progress that no one reads any more, as after `| head`, must not end a job."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 COMMANDS = demo, search, detect, evaluate, dashboard, serve, attack, redteam, operate.orchestrator, operate.worker
 for command in COMMANDS:
-    app.command()(command)
+    app.command(cls=_Command)(command)
 for name, group in {"jobs": jobs.app, "datasets": datasets.app, "models": models.app, "db": operate.db}.items():
     app.add_typer(group, name=name, no_args_is_help=True)
+    for subcommand in group.registered_commands:
+        subcommand.cls = _Command
 
 
 def _show_version(asked: bool) -> None:
@@ -102,6 +129,9 @@ def _explain(error: Exception) -> str:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stderr, io.TextIOWrapper):
+        stream = io.BufferedWriter(_UnheardWhenClosed(sys.stderr.fileno(), "w", closefd=False))
+        sys.stderr = io.TextIOWrapper(stream, sys.stderr.encoding, "backslashreplace", line_buffering=True)
     status = run(sys.argv[1:])
     gc.freeze()  # Collecting Numba's objects on the way out would take an eighth of a short command's time.
     sys.exit(status)

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,9 +10,9 @@ import sipts
 from sipts.errors import SiptsError
 from sipts_cli import options
 from sipts_cli.destination import Destination
-from sipts_cli.output import facts, percent, print_json, say, table, when
+from sipts_cli.output import facts, percent, print_json, say, table, tell, when
 from sipts_cli.progress import announce_compiling, working
-from sipts_cli.reports import present, public_fields, show_model
+from sipts_cli.reports import present, public_fields, show_model, tell_suspects
 
 if TYPE_CHECKING:
     from sipts.detector.model import Sipts
@@ -141,7 +141,7 @@ def assemble(
     as_json: options.AsJson = False,
 ) -> None:
     """Assemble a SIPTS from stored jobs and sequences, with no new search. Repeat an option to give several."""
-    from sipts.assembly.assemble import PoolChoices
+    from sipts.assembly.selection import PoolChoices
     from sipts_assembly import stored_jobs
 
     destination, choices = Destination(out, publish).required(), PoolChoices(pin or (), exclude or (), set_size)
@@ -156,38 +156,57 @@ def recalibrate(
     model: options.Model,
     clean: options.Clean,
     fpr: Annotated[float | None, typer.Option(metavar="X", help="The new budget. By default, the old one.")] = None,
+    attack: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=PATH", help="Report recall on these, not on the test images.")
+    ] = None,
+    prepared: options.Prepared = False,
+    drop_suspects: Annotated[
+        bool, typer.Option("--drop-suspects", help="Leave out clean images that look attacked, if they cost recall.")
+    ] = False,
     out: options.Out = None,
     publish: options.Publish = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Set a new threshold from clean images that the search never saw."""
-    from sipts.assembly.recalibrate import recalibrate
+    """Set a new threshold from clean images that the search never saw. With --publish they are stored too."""
+    from sipts.assembly.recalibrate import recalibration
 
-    destination, old = Destination(out, publish).required(), sipts.load(model)
-    if old.at_chance:  # Recalibration drops the figures that say so.
-        raise SiptsError(f"{model}: no better than chance, and no threshold will help")
+    attacks = options.parse_attacks(attack or ())
+    destination, old = Destination(out, publish, [*clean, *attacks.values()]).required(), sipts.load(model)
     announce_compiling()
-    new = recalibrate(old, clean, fpr)
-    destination.deliver(new)
-    present(new, as_json)
+    chosen: dict[str, Any] = {"fpr": fpr, "attacks": attacks, "drop_suspects": drop_suspects}
+    if publish:
+        from sipts_assembly.recalibrating import recalibrate_stored, store_for_recalibration
+
+        with options.connect() as store:
+            done = recalibrate_stored(store, old, store_for_recalibration(store, old, clean, prepared), **chosen)
+    else:
+        done = recalibration(old, clean, prepared=prepared, **chosen)
+    if done.left_out:
+        tell(f"Left out {done.left_out:,} images that are repeats, or that the SIPTS was fitted on.")
+    tell_suspects(done.suspects)
+    destination.deliver(done.model)
+    present(done.model, as_json, suspects=done.suspects)
 
 
 @app.command()
 def add_attack(
     model: options.Model,
-    attack: Annotated[str, typer.Option(metavar="NAME=PATH", help="The new attack's images.")],
+    attack: options.Attacks,
+    clean: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="Recalibrate on these. By default, on those it last was.")
+    ] = None,
     out: options.Out = None,
     publish: options.Publish = None,
     threads: options.Threads = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Search one new attack, and assemble a SIPTS that covers it and the old ones."""
-    from sipts_assembly.add_attack import add_attack
+    """Search new attacks, and assemble a SIPTS that covers them and the old ones."""
+    from sipts_assembly.add_attack import add_attacks
 
-    destination, old = Destination(out, publish).required(), sipts.load(model)
-    [(name, path)] = options.parse_attacks([attack]).items()
+    attacks = options.parse_attacks(attack)
+    destination, old = Destination(out, publish, [*(clean or ()), *attacks.values()]).required(), sipts.load(model)
     with options.connect() as store, working(store, threads) as (runners, watcher):
-        new = add_attack(store, runners, old, name, path, watcher)
+        new = add_attacks(store, runners, old, attacks, watcher, clean or None)
     destination.deliver(new)
     present(new, as_json)
 

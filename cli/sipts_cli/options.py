@@ -10,7 +10,9 @@ from pydantic.fields import FieldInfo
 
 from sipts.errors import SiptsError
 from sipts.methods import METHODS
+from sipts.pipeline import Pipeline
 from sipts.settings import Settings
+from sipts_cli import pipeline_options
 
 if TYPE_CHECKING:
     from sipts_store import Store
@@ -32,6 +34,9 @@ Classifier = Annotated[
         metavar="C",
         help="MODULE:FUNCTION or FILE.py:FUNCTION that returns a PyTorch module, hf:NAME, or a model file.",
     ),
+]
+Prepared = Annotated[
+    bool, typer.Option("--prepared", help="The images have been through the pipeline, so it is not applied again.")
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seeds every random choice.")]
 Out = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Save the SIPTS in this file.")]
@@ -63,18 +68,28 @@ def parse_attacks(pairs: Sequence[str]) -> dict[str, str]:
     return attacks
 
 
+def with_pipeline(command: Command) -> Command:
+    """Replace a command's `**keywords` with the options of a pipeline."""
+    return _with_parameters(command, pipeline_options.parameters())
+
+
 def with_settings(command: Command) -> Command:
-    """Replace a command's `**keywords` with an option for each field of Settings."""
+    """The same with an option for each field of Settings too."""
+    derived = [_parameter(name, field) for name, field in Settings.model_fields.items() if name != "pipeline"]
+    return _with_parameters(command, [*derived, *pipeline_options.parameters()])
+
+
+def _with_parameters(command: Command, added: Sequence[inspect.Parameter]) -> Command:
     signature = inspect.signature(command)
     own = [parameter for parameter in signature.parameters.values() if parameter.kind != parameter.VAR_KEYWORD]
-    derived = [_parameter(name, field) for name, field in Settings.model_fields.items()]
-    command.__signature__ = signature.replace(parameters=[*own, *derived])  # type: ignore[attr-defined]
+    command.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
     return command
 
 
-def settings_of(options: Mapping[str, Any], base: Settings | None = None) -> Settings:
-    """The options that were given, over `base` or the defaults."""
+def settings_of(options: Mapping[str, Any], base: Settings | None = None, pipeline: Pipeline | None = None) -> Settings:
+    """The options that were given, over `base` or the defaults. `pipeline` is the default one."""
     given = {name: value for name, value in options.items() if value is not None and value is not False}
+    given["pipeline"] = pipeline_options.take_pipeline(given, base.pipeline if base else pipeline)
     if "fpr" in given:
         if given.get("best_f1"):
             raise SiptsError("--fpr and --best-f1 are two ways to set the threshold; give only one")

@@ -9,10 +9,10 @@ import typer
 
 import sipts
 from sipts.errors import SiptsError
+from sipts.pipeline_text import as_options
 from sipts_cli import options
 from sipts_cli.attack import Device, Mean, Std, parse_numbers
 from sipts_cli.output import facts, print_json, say, table, tell
-from sipts_cli.pipeline_options import as_options
 from sipts_cli.progress import announce_compiling, progress_bar
 
 if TYPE_CHECKING:

@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from sipts_cli.output import facts, percent, print_json, say, table
+from sipts.pipeline_text import as_options
+from sipts_cli.output import facts, percent, print_json, say, table, tell
 
 if TYPE_CHECKING:
+    from sipts.assembly.suspects import Suspects
     from sipts.detector.model import Sipts
     from sipts.detector.records import Report
     from sipts.engine.records import SearchResult
@@ -32,13 +34,19 @@ def show_result(job: int, result: "SearchResult") -> None:
         ["Best for", "Sequence", "Fitness", *attacks], rows, "Each best sequence alone: validation F1 on every attack"
     )
     show_model(result.model)
+    tell_suspects(result.suspects)
+
+
+def tell_suspects(suspects: "Suspects | None") -> None:
+    if suspects:
+        tell(f"{suspects}." if suspects.dropped else f"{suspects}. --drop-suspects leaves them out.")
 
 
 def show_model(model: "Sipts") -> None:
     rows = (
         [
             member.name,
-            ", ".join(member.covers),
+            ", ".join(model.covered_by(member.name)),
             percent(sum(m in chosen for chosen in model.sets) / len(model.sets)),
         ]
         for m, member in enumerate(model.members)
@@ -46,17 +54,22 @@ def show_model(model: "Sipts") -> None:
     table(["Member", "Covers", "In draws"], rows, "The pool")
     if model.test:
         show_report(model.test, "The SIPTS on test images that the search never saw")
+    elif model.recall:
+        table(["Attack", "Recall"], ([a, percent(r)] for a, r in model.recall.items()), "At this threshold")
     say()
     budget = "the best F1" if model.budget.fpr is None else f"a false-positive budget of {model.budget.fpr * 100:g}%"
     sets = f"{model.covering_sets:,} of size {len(model.sets[0])}, of which {len(model.sets):,} can be drawn"
     facts(
         {
             "Threshold": f"{model.threshold:.4g}, for {budget}",
+            "Pipeline": model.pipeline and as_options(model.pipeline),
             "Covering sets": sets,
             "Worst set's recall": model.test and percent(model.test.worst_set_recall),
-            "Uncovered attacks": ", ".join(model.uncovered) or "none",
+            "Uncovered attacks": ", ".join(model.uncovered)
+            or ("none" if model.recall else "unknown at this threshold"),
             "Families": ", ".join(" + ".join(family) for family in model.families),
             "Too few images": model.budget.shortfall,
+            "Not fit to publish": model.why_useless and f"it {model.why_useless}",
         }
     )
 
@@ -74,24 +87,41 @@ def show_report(report: "Report", title: str) -> None:
         for attack, figures in report.attacks.items()
     )
     table(["Attack", "Images", "F1", "Recall (95%)", "False positives (95%)", "AUC"], rows, title)
+    _show_deployment(report)
     names = list(next(iter(report.confusion.values())))
     if len(names) > 1:
         shares = ([attack, *(f"{named[name]:.0%}" for name in names)] for attack, named in report.confusion.items())
         table(["Attack", *names], shares, "What caught images are taken for")
 
 
+def _show_deployment(report: "Report") -> None:
+    attacks = list(report.attacks)
+    if report.processing:
+        rows = (
+            [kind, _with_interval(after.fpr, after.fpr_interval), *(percent(after.recall.get(a)) for a in attacks)]
+            for kind, after in report.processing.items()
+        )
+        table(["Processing", "False positives (95%)", *attacks], rows, "Recall after processing")
+    if rates := list(report.attacks[attacks[0]].recall_at):
+        recalls = ([rate, *(percent(report.attacks[a].recall_at[rate]) for a in attacks)] for rate in rates)
+        table(["False positives", *attacks], recalls, "Recall at other thresholds")
+
+
 def public_fields(model: "Sipts") -> dict[str, object]:
-    """All but the key and the weights."""
+    """All but the key, the weights and the lists of hashes and scores."""
     members = [
-        member.model_dump(include={"name", "sequence", "features", "covers", "validation"}) for member in model.members
+        member.model_dump(include={"name", "sequence", "features", "validation"})
+        | {"rule": member.rule.kind, "covers": model.covered_by(member.name)}
+        for member in model.members
     ]
-    fields = model.model_dump(mode="json", exclude={"key", "members", "accepted"})
-    return fields | model.accepted.model_dump(mode="json") | {"members": members}
+    fields = model.model_dump(mode="json", exclude={"key", "members", "accepted", "seen", "attack_scores"})
+    derived = {"members": members, "recall": model.recall, "uncovered": model.uncovered}
+    return fields | model.accepted.model_dump(mode="json") | derived
 
 
-def present(model: "Sipts", as_json: bool) -> None:
+def present(model: "Sipts", as_json: bool, **more_fields: object) -> None:
     if as_json:
-        print_json(public_fields(model))
+        print_json(public_fields(model) | more_fields)
     else:
         show_model(model)
 

@@ -11,7 +11,7 @@ from sipts_cli import options
 from sipts_cli.destination import Destination
 from sipts_cli.output import percent, print_json, say, table, tell
 from sipts_cli.progress import announce_compiling, progress_bar, working
-from sipts_cli.reports import show_result
+from sipts_cli.reports import show_result, tell_suspects
 
 if TYPE_CHECKING:
     from sipts.engine.records import SearchResult
@@ -27,20 +27,24 @@ def search(
     repeats: Annotated[
         int, typer.Option(min=1, metavar="N", help="Run N jobs with consecutive seeds, and keep the best.")
     ] = 1,
+    prepared: options.Prepared = False,
     detach: options.Detach = False,
     threads: options.Threads = None,
     as_json: options.AsJson = False,
     **chosen: Any,
 ) -> None:
     """Search for a SIPTS that tells each attack's images from the clean ones."""
-    settings, attacks = options.settings_of(chosen), options.parse_attacks(attack)
-    destination = checked_destination(Destination(out, publish), detach)
+    from sipts.images.recorded_pipelines import shared_pipeline
     from sipts_orchestrator.submit import submit_images
 
+    attacks = options.parse_attacks(attack)
+    recorded = None if chosen["resize"] or chosen["crop"] else shared_pipeline(attacks.values())
+    settings = options.settings_of(chosen, pipeline=recorded)
+    destination = checked_destination(Destination(out, publish, [*clean, *attacks.values()]), detach)
     announce_compiling()
     with options.connect() as store:
         with progress_bar() as bar:
-            jobs = submit_images(store, clean, attacks, settings, repeats, reserved=not detach, progress=bar.reading)
+            jobs = submit_images(store, clean, attacks, settings, repeats, not detach, bar.reading, prepared)
         conclude(store, jobs, destination, detach, threads, as_json)
 
 
@@ -67,11 +71,12 @@ def conclude(
         destination.deliver(results[job].model)
     finally:  # Whatever became of the SIPTS, the user learns what the search found.
         if as_json:
+            tell_suspects(results[job].suspects)
             print_json({"job": job, **results[job].as_json(), **several})
         else:
             _show_repeats(results)
             show_result(job, results[job])
-    if not destination and not as_json and results[job].report.better_than_chance:
+    if not destination and not as_json and not results[job].model.why_useless:
         tell(f"To use it: sipts models publish NAME --job {job}")
 
 

@@ -5,12 +5,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from sipts.engine.plan import check_attack_names, make_plan
+from sipts.engine.planning import check_attack_names, make_plan
 from sipts.errors import SiptsError
+from sipts.images.dataset import batches_of
 from sipts.images.read import Source
+from sipts.pipeline import Pipeline
 from sipts.settings import Settings
 from sipts_store import Store
-from sipts_store.importing import import_dataset
+from sipts_store.importing import MAX_NAME, import_dataset
 
 MAX_REPEATS = 1000
 
@@ -20,6 +22,9 @@ def submit(
 ) -> list[int]:
     """Queue a search of stored datasets, once for each of `repeats` seeds. Reserve jobs that you will run yourself."""
     seeded = _seeded(settings, repeats)
+    if settings.pipeline and any(store.datasets.content(id).prepared for id in (clean, *attacks.values())):
+        clean = _prepared(store, clean, settings.pipeline)
+        attacks = {name: _prepared(store, id, settings.pipeline) for name, id in attacks.items()}
     contents = {name: store.datasets.content(id) for name, id in attacks.items()}
     with store.blobs.draft() as draft:
         plan = make_plan(store.datasets.content(clean), contents, settings, draft)
@@ -34,14 +39,18 @@ def submit_images(
     repeats: int = 1,
     reserved: bool = False,
     progress: Callable[[str, int], None] = lambda name, images: None,
+    prepared: bool = False,
 ) -> list[int]:
-    """Import and submit. If the job is refused, the datasets that were new are deleted again."""
+    """Import a local user's images and submit. If the job is refused, the datasets that were new are deleted again."""
     check_attack_names(list(attacks))
     _seeded(settings, repeats)
     added: list[int] = []
+    pipeline = settings.pipeline and settings.pipeline.for_storing(prepared)
 
     def imported(name: str, source: Source) -> int:
-        dataset, new = import_dataset(store, source, progress=partial(progress, name))
+        dataset, new = import_dataset(
+            store, source, progress=partial(progress, name), pipeline=pipeline, prepared=prepared, trusted=True
+        )
         if new:
             added.append(dataset.id)
         return dataset.id
@@ -62,6 +71,15 @@ def clone(store: Store, job: int, changes: Mapping[str, Any] | None = None, rese
     old = store.jobs.get(job)
     settings = Settings.of(**{**old.settings.model_dump(), **(changes or {})})
     return submit(store, old.clean_id, old.attacks, settings, reserved=reserved)[0]
+
+
+def _prepared(store: Store, id: int, pipeline: Pipeline) -> int:
+    """Beside a prepared set, the others are stored prepared too. Only then can twins be found among them."""
+    content = store.datasets.content(id)
+    if content.prepared or not pipeline.changes_size:
+        return id
+    name = f"{store.datasets.get(id).name}-prepared"[-MAX_NAME:]
+    return import_dataset(store, batches_of(store.blobs, content), name, pipeline=pipeline)[0].id
 
 
 def _seeded(settings: Settings, repeats: int) -> list[Settings]:

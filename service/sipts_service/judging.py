@@ -29,7 +29,7 @@ class UploadJudge:
 
     async def one(self, served: ServedModel, upload: Upload) -> Verdict:
         """Small images that arrive in one round of the event loop share a batch. None waits for company."""
-        if not _is_small(upload.data):
+        if not _is_small(served.model, upload.data):
             return (await self.many(served, [upload]))[0]
         loop = asyncio.get_running_loop()
         if id(served) not in self._waiting:
@@ -81,9 +81,12 @@ def _as_judged(model: Sipts, upload: Upload) -> Batch | Unreadable:
     return refusal or decode(upload.data, upload.source, model.pipeline)
 
 
-def _is_small(data: bytes) -> bool:
+def _is_small(model: Sipts, data: bytes) -> bool:
     size = declared_size(data) if len(data) <= limits.SMALL_BODY_BYTES else None
-    return size is not None and math.prod(size) <= limits.SMALL_IMAGE_PIXELS
+    if not (size and min(size)):
+        return False
+    sizes = size, *((model.pipeline.resized(*size), model.pipeline.prepared(*size)) if model.pipeline else ())
+    return max(map(math.prod, sizes)) <= limits.SMALL_IMAGE_PIXELS
 
 
 def _size_refusal(model: Sipts, upload: Upload) -> Unreadable | None:

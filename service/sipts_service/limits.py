@@ -14,7 +14,7 @@ PACE_BYTES, LAG_SECONDS = 1 << 20, 2
 """While others wait for room, a body that is this far behind so many bytes a second gives up its own."""
 
 SMALL_IMAGE_PIXELS = 64 * 64
-"""An image up to this size is judged in less time than a hand-over to a thread takes."""
+"""An image up to this size is judged in less time than a hand-over to a thread takes, unless a pipeline enlarges it."""
 JUDGING_THREADS = 2
 """Each holds one large image at a time, whose members the library spreads over the cores."""
 

@@ -1,12 +1,13 @@
 """Fitting candidates on a job's training sample, and keeping every image's out-of-fold scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sipts import metrics, tuning
+from sipts.assembly.suspects import Suspects
 from sipts.candidates import Candidate
 from sipts.detector.members import Logits, Member, MemberScores, Validation, likeness
 from sipts.features import FEATURE_SETS
@@ -21,6 +22,9 @@ class FittedCandidates:
     members: tuple[Member, ...]
     scores: MemberScores
     """Each half by member, attack and image."""
+    dropped: tuple[int, ...] = ()
+    """The positions of the clean images that were left out, because they looked attacked."""
+    suspects: Suspects | None = None
 
     @property
     def attacks(self) -> tuple[str, ...]:
@@ -31,12 +35,15 @@ class FittedCandidates:
         return self.scores[0]
 
     def only(self, keep: Mask) -> "FittedCandidates":
-        return FittedCandidates(self.images.only(keep), self.members, self.scores.compress(keep, axis=-1))
+        return replace(self, images=self.images.only(keep), scores=self.scores.compress(keep, axis=-1))
 
 
 def fit_member(candidate: Candidate, training: Training) -> tuple[Member, MemberScores]:
+    """The member, and its out-of-fold scores on the images that validate."""
     rule, scores = RULES[candidate.rule].fit_and_validate(training)
-    images, rows, logits = training.images, training.features.by_image(), scores.T.astype(np.float32)
+    validating = training.images.having(validates=True)
+    images, rows = training.images.only(validating), training.features.only(validating).by_image()
+    logits = scores[validating].T.astype(np.float32)
     validation = {}
     for attack, row in zip(images.attacks, logits, strict=True):
         pair = row[images.clean], row[images.as_given(attack)]

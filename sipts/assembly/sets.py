@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts import tuning
-from sipts.detector.members import Logits, Sets, fuse
+from sipts.assembly.pool import shares_of_recall, targets_in
+from sipts.detector.members import Logits, Sets
+from sipts.detector.teams import Voting
 from sipts.roles import ImageRoles
 
 
@@ -21,17 +23,18 @@ class DrawnSets:
 
 
 def choose_sets(
-    logits: Logits, votes: NDArray[np.bool_], images: ImageRoles, fpr: float, pinned: Collection[int], size: int | None
+    logits: Logits, voting: Voting, images: ImageRoles, fpr: float, pinned: Collection[int], size: int | None
 ) -> DrawnSets | None:
     """The best size and its best sets. Unless no other will do, a set leaves some member out, so there is a draw."""
-    pool = len(votes)
+    pool, votes = len(logits), voting.votes
+    usual = tuning.USUAL_SET_SIZE + min(votes[:, votes.sum(0) == 1].any(1).sum(), tuning.LONE_VOTERS)
     options: list[DrawnSets] = []
     for count in (n for n in range(1, pool + 1) if size in (n, None)):
-        if options and (count > tuning.USUAL_SET_SIZE or count == pool):
+        if options and (count > usual or count == pool):
             break
-        sets, covering = _covering(votes, count)
+        sets, covering = _covering(voting.votes, count)
         if len(sets) and all(member in sets for member in pinned):
-            merits = _merits(logits, votes, sets, images, fpr)
+            merits = _merits(logits, voting, sets, images, fpr)
             kept = _spread(sets, merits, tuning.SET_SLACK + _noise(merits.max(), images), pinned)
             worth = merits[kept].mean() - tuning.MEMBER_PRICE * count + tuning.VARIETY_PRIZE * math.log2(len(kept))
             options.append(DrawnSets(sets[kept], covering, worth))
@@ -49,14 +52,12 @@ def _covering(votes: NDArray[np.bool_], size: int) -> tuple[Sets, int]:
     return rng.permutation(covering)[: tuning.MEASURED_SETS], len(covering) * combinations // max(len(sets), 1)
 
 
-def _merits(
-    logits: Logits, votes: NDArray[np.bool_], sets: Sets, images: ImageRoles, fpr: float
-) -> NDArray[np.float64]:
-    """Each set's mean recall over attacks. Budgets around the real one are averaged, so one image cannot sway it."""
+def _merits(logits: Logits, voting: Voting, sets: Sets, images: ImageRoles, fpr: float) -> NDArray[np.float64]:
+    """Each set's mean recall over the targets. Budgets near the real one are averaged, so no one image sways it."""
     attacked = ~images.harmless
-    shares = 1 / (len(images.attacks) * np.bincount(images.role_of)[images.role_of[attacked]])
-    harmless = np.sort(fuse(logits.compress(~attacked, axis=2), votes, sets), axis=1)
-    scores = fuse(logits.compress(attacked, axis=2), votes, sets)
+    shares = shares_of_recall(targets_in(images))[attacked]
+    harmless = np.sort(voting.scores(logits.compress(~attacked, axis=2), sets), axis=1)
+    scores = voting.scores(logits.compress(attacked, axis=2), sets)
     ranks = [-1 - int(min(budget, 0.99) * harmless.shape[1]) for budget in (fpr / 2, fpr, 2 * fpr)]
     return np.mean([(scores > harmless[:, rank, None]) @ shares for rank in ranks], axis=0).round(9)
 

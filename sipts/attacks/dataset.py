@@ -1,26 +1,18 @@
 """Attacked images as a zip of PNGs that records where each came from. Nothing here needs PyTorch."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
-from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo, is_zipfile
-from zipfile import Path as ZipPath
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import cv2
-from pydantic import ValidationError
 
-from sipts.errors import SiptsError
-from sipts.frozen import first_problem
 from sipts.images.batch import Pixels
-from sipts.images.files import READ_ERRORS, reason_of
 from sipts.images.originals import ORIGINALS, PIPELINE, make_link
 from sipts.pipeline import Pipeline
-
-MAX_PIPELINE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -55,27 +47,6 @@ def write_dataset(out: Path, examples: Iterable[Example], pipeline: Pipeline | N
         archive.writestr(ZipInfo(ORIGINALS), json.dumps(originals, indent=0), ZIP_DEFLATED)
         if pipeline:
             archive.writestr(ZipInfo(PIPELINE), pipeline.model_dump_json())
-
-
-def recorded_pipeline(path: str | os.PathLike[str]) -> Pipeline | None:
-    """The pipeline that the attacks in this zip, or in the folder that it was unpacked to, were made through."""
-    try:
-        if is_zipfile(path):
-            with ZipFile(path) as archive:
-                return _pipeline_in(ZipPath(archive))
-        return _pipeline_in(Path(path))
-    except ValidationError as error:
-        raise SiptsError(f"{path}: {PIPELINE} is not a pipeline: {first_problem(error)}") from error
-    except READ_ERRORS as error:
-        raise SiptsError(f"{path}: cannot read {PIPELINE}: {reason_of(error)}") from error
-
-
-def _pipeline_in(folder: Path | ZipPath) -> Pipeline | None:
-    # Without the other file, one of this name is another program's.
-    if not all((folder / name).is_file() for name in (PIPELINE, ORIGINALS)):
-        return None
-    with (folder / PIPELINE).open("rb") as file:
-        return Pipeline.model_validate_json(file.read(MAX_PIPELINE_BYTES))
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from pydantic import Field
 from sipts.frozen import Frozen
 from sipts.images.batch import Batch, Unreadable, is_grey, with_channels
 
-Side = Annotated[int, Field(ge=1, le=2**31)]
+ANY_LENGTH = 2**31
+Side = Annotated[int, Field(ge=1, le=ANY_LENGTH)]
 
 
 class Accepted(Frozen):
@@ -37,8 +38,11 @@ class Accepted(Frozen):
         sides = zip(sorted((height, width)), ranges, strict=True)
         if all(least / self.size_slack <= side <= most * self.size_slack for side, (least, most) in sides):
             return None
-        fitted = " to ".join(dict.fromkeys(f"{long}×{short}" for short, long in zip(*ranges, strict=True)))
-        return f"its size, {width}×{height}, is far from the {fitted} that this SIPTS was fitted on"
+        sizes = (f"{'any' if long == ANY_LENGTH else long}×{short}" for short, long in zip(*ranges, strict=True))
+        return (
+            f"its size, {width}×{height}, is far from the {' to '.join(dict.fromkeys(sizes))} that this SIPTS was "
+            "fitted on; a search with --resize and --crop gives one that prepares any photo as your classifier does"
+        )
 
 
 def _grey_ones(batch: Batch) -> Iterator[Batch | Unreadable]:

@@ -17,6 +17,14 @@ def _version_1(body: Fields) -> Fields:
         | {"name": member["sequence"], "features": features, "features_version": 1, "rule": _rule_1(member["rule"])}
         for member in body["members"]
     ]
+    covers = [member.pop("covers") for member in fields["members"]]
+    fields["teams"] = [
+        {"catches": [attack], "attack": number, "voters": [m for m, covered in enumerate(covers) if attack in covered]}
+        for number, attack in enumerate(body["attacks"])
+    ]
+    budget, processing = dict(body["budget"]), ["jpeg", "fine_jpeg", "resize", "brightness"]
+    fields["budget"] = {"processing": processing if budget.pop("tolerant") else [], **budget}
+    del fields["uncovered"]  # It now follows from the recall.
     return fields | {"draw": "xxh3-sha256"}
 
 

@@ -9,7 +9,7 @@ from sipts import sequences
 from sipts.errors import SiptsError
 from sipts.features import FEATURE_SETS, Features
 from sipts.frozen import Frozen
-from sipts.kernels import Flat, kernel
+from sipts.kernels import Flat
 from sipts.rules import AnyRule
 
 Logits = NDArray[np.float32]
@@ -40,8 +40,6 @@ class Member(Frozen):
     naming: tuple[tuple[float, ...], ...]
     """For each attack, an offset and weights on the features: the evidence that it is this attack and no other."""
     validation: dict[str, Validation]
-    covers: tuple[str, ...] = ()
-    """The attacks on which this member has a vote in its SIPTS."""
 
     @functools.cached_property
     def _naming(self) -> Flat:
@@ -73,26 +71,3 @@ class Member(Frozen):
 def likeness(naming: Flat, rows: Flat) -> Flat:
     """How much each image looks like each attack rather than the others."""
     return naming[:, 1:] @ rows.T + naming[:, :1]
-
-
-@kernel
-def fuse(logits: Logits, votes: NDArray[np.bool_], sets: Sets) -> NDArray[np.float32]:
-    """Each set's score for each image: the highest, over attacks, of its voting members' mean log odds."""
-    _, attacks, images = logits.shape
-    scores = np.full((len(sets), images), -np.inf, np.float32)
-    total = np.empty(images, np.float32)
-    for s in range(len(sets)):
-        score = scores[s]
-        for attack in range(attacks):
-            voters = 0
-            total[:] = 0
-            for member in sets[s]:
-                if votes[member, attack]:
-                    voters += 1
-                    opinion = logits[member, attack]
-                    for n in range(images):
-                        total[n] += opinion[n]
-            share = np.float32(1 / voters)
-            for n in range(images):
-                score[n] = max(score[n], total[n] * share)
-    return scores

@@ -19,6 +19,19 @@ class Figures(Frozen):
     fpr_interval: Interval
     images: int
     better_than_chance: bool
+    recall_at: dict[str, float] = Field(default_factory=dict)
+    """The recall at other false-positive rates, such as "5%", as far as there are clean images to measure them."""
+
+
+class ProcessedFigures(Frozen):
+    """What one kind of processing does, to copies of some of the images. It may also have undone some attacks."""
+
+    fpr: float
+    fpr_interval: Interval
+    clean_images: int
+    recall: dict[str, float]
+    images: dict[str, int]
+    """By attack, as `recall` is."""
 
 
 class Report(Frozen):
@@ -33,6 +46,8 @@ class Report(Frozen):
     best_set_recall: float
     confusion: dict[str, dict[str, float]]
     """For each true attack, the share of its caught images that is given each name."""
+    processing: dict[str, ProcessedFigures] = Field(default_factory=dict)
+    fitted_images_left_out: int = 0
 
     @property
     def better_than_chance(self) -> bool:
@@ -46,7 +61,10 @@ class Budget(Frozen):
     """The false-positive budget that was asked for, or None for the best F1."""
     clean_images: int
     """How many clean images set it."""
-    tolerant: bool
+    processing: tuple[str, ...]
+    """The kinds of processing that have a budget too."""
+    dropped: int = 0
+    """How many more were left out, because they looked attacked."""
 
     @property
     def shortfall(self) -> str | None:

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from sipts import sequences
-from sipts.detector.members import Member, MemberScores, fuse
+from sipts.detector.members import Member, MemberScores
+from sipts.detector.teams import Team, Voting
 from sipts.detector.thread_loads import LOAD_VALUES, map_images
-from sipts.features import FEATURE_SETS, Features
+from sipts.features import FEATURE_SETS, Features, FeatureSet
 from sipts.images.batch import Batch, Pixels, Unreadable
 from sipts.kernels import Planes, to_planes
 from sipts.threads import in_parallel
@@ -25,20 +26,30 @@ class ScoredBatch(NamedTuple):
     results: NDArray[Any]
 
 
+class _Input(NamedTuple):
+    """Features that are computed once, for the members that differ only in their rule."""
+
+    steps: sequences.Steps
+    features: FeatureSet
+    members: list[int]
+
+
 class Scorer:
     """Takes images that the SIPTS accepts."""
 
     def __init__(
-        self, members: Sequence[Member], sets: Sequence[Sequence[int]], attacks: Sequence[str], key: bytes
+        self, members: Sequence[Member], sets: Sequence[Sequence[int]], teams: Sequence[Team], key: bytes
     ) -> None:
         self._members = members
-        self._steps = [sequences.parse(member.sequence) for member in members]
-        self._features = [FEATURE_SETS[member.features] for member in members]
+        sharing: dict[tuple[str, str], list[int]] = {}
+        for number, member in enumerate(members):
+            sharing.setdefault((member.sequence, member.features), []).append(number)
+        self._inputs = [_Input(sequences.parse(s), FEATURE_SETS[f], own) for (s, f), own in sharing.items()]
         mixed = hashlib.sha256(key).digest()
         self._key, self._seed = mixed[:24], int.from_bytes(mixed[24:])
         self.sets = np.array(sets, np.int64)
         self.set_names = [tuple(members[m].name for m in chosen) for chosen in sets]
-        self.votes = np.array([[attack in member.covers for attack in attacks] for member in members])
+        self.voting = Voting.of(teams, len(members))
         self._holds = np.array([[m in chosen for chosen in sets] for m in range(len(members))])
 
     def __call__(self, items: Iterable[Batch | Unreadable]) -> Iterator[ScoredBatch | Unreadable]:
@@ -57,27 +68,31 @@ class Scorer:
         hashes = [hashlib.sha256(self._key + digest).digest() for digest in short]
         return np.array([int.from_bytes(hashed[:8]) % len(self.sets) for hashed in hashes], np.int64)
 
-    def set_scores(self, pixels: Pixels) -> NDArray[np.float32]:
+    def set_scores(self, *stacks: Pixels) -> NDArray[np.float32]:
         """By set and image: the score that each image would get from every possible draw."""
-        return fuse(self.member_scores(pixels)[0], self.votes, self.sets)
+        return self.voting.scores(self.member_scores(*stacks)[0], self.sets)
 
     def member_scores(self, *stacks: Pixels, draws: NDArray[np.int64] | None = None) -> MemberScores:
         """Each half by member, attack and image. Given draws, it is zero where a member was not drawn."""
         planes, count = [to_planes(stack) for stack in stacks], sum(map(len, stacks))
-        views = {view: list(map(view, planes)) for view in {features.view for features in self._features}}
-        scores = np.zeros((2, *self.votes.shape, count), np.float32)
-        wanted = np.ones((len(self.votes), count), bool) if draws is None else self._holds.take(draws, axis=1)
+        views = {view: list(map(view, planes)) for view in {each.features.view for each in self._inputs}}
+        scores = np.zeros((2, len(self._members), len(self._members[0].naming), count), np.float32)
+        wanted = np.ones((len(self._members), count), bool) if draws is None else self._holds.take(draws, axis=1)
         flags = wanted.tolist()
 
-        def consult(member: int) -> None:
-            steps, features, everywhere = self._steps[member], self._features[member], all(flags[member])
-            chosen = views[features.view] if everywhere else _chosen(views[features.view], wanted[member])
+        def consult(shared: _Input) -> None:
+            steps, features, members = shared
+            anyone = np.logical_or.reduce(wanted[members])
+            chosen = _chosen(views[features.view], anyone)
             found = Features.joined([features.of(stack, sequences.apply(steps, stack)) for stack in chosen])
-            where = slice(None) if everywhere else wanted[member]
-            scores[:, member][..., where] = self._members[member].scores(found)
+            for m in members:
+                if all(flags[m]):
+                    scores[:, m] = self._members[m].scores(found)
+                elif any(flags[m]):
+                    scores[:, m][..., wanted[m]] = self._members[m].scores(found.only(wanted[m, anyone]))
 
-        members = [member for member, row in enumerate(flags) if any(row)]
-        in_parallel(consult, members, worthwhile=stacks[0].size > 2 * LOAD_VALUES)
+        needed = [shared for shared in self._inputs if any(any(flags[m]) for m in shared.members)]
+        in_parallel(consult, needed, worthwhile=stacks[0].size > 2 * LOAD_VALUES)
         return scores
 
     def _score(self, stacks: list[Pixels]) -> NDArray[Any]:
@@ -86,9 +101,9 @@ class Scorer:
         out = np.empty(len(draws), RESULT)
         out["draw"], out["attack"] = draws, likeness.sum(0).argmax(0)
         if len(draws) < len(self.sets):
-            out["score"] = fuse(logits, self.votes, self.sets[draws]).diagonal()
+            out["score"] = self.voting.scores(logits, self.sets[draws]).diagonal()
         else:
-            out["score"] = fuse(logits, self.votes, self.sets)[draws, np.arange(len(draws))]
+            out["score"] = self.voting.scores(logits, self.sets)[draws, np.arange(len(draws))]
         return out
 
 

@@ -11,10 +11,12 @@ from sipts import metrics, sequences
 from sipts.assembly import thresholds
 from sipts.assembly.fitting import FittedCandidates
 from sipts.detector.model import Sipts, Verdict
+from sipts.detector.teams import Voting
 from sipts.engine.plan import Plan
 from sipts.features import FEATURE_SETS
-from sipts.images.batch import Batch, Pixels, Unreadable, with_channels
-from sipts.images.dataset import Blobs, column, image_at
+from sipts.images.batch import Batch, Pixels, Unreadable
+from sipts.images.chunks import Blobs
+from sipts.images.dataset import Dataset, column, image_at
 from sipts.kernels import to_pixels, to_planes
 from sipts.metrics import Scores
 from sipts.settings import Settings
@@ -58,9 +60,15 @@ def example(blobs: Blobs, plan: Plan, attack: str, number: int) -> Pair:
     )
     # Datasets are often stored class by class, so the clean image as far along tends to be alike.
     partner = int(matches[0] if len(matches) else ours[number % len(theirs) * len(ours) // len(theirs)])
-    images = image_at(blobs, plan.clean, partner)[1], image_at(blobs, attacked, position)[1]
-    clean, changed = (with_channels(image[None], plan.channels)[0] for image in images)
+    (_, clean), (_, changed) = as_judged(blobs, plan, plan.clean, partner), as_judged(blobs, plan, attacked, position)
     return Pair(clean, changed, len(matches) > 0)
+
+
+def as_judged(blobs: Blobs, plan: Plan, dataset: Dataset, position: int) -> tuple[str, Pixels]:
+    """The name of one of a job's images, and its pixels after the pipeline."""
+    source, image = image_at(blobs, dataset, position)
+    [judged] = plan.groups[0].images(image[None], np.array([position]), plan.channels)
+    return source, judged
 
 
 @dataclass(frozen=True)
@@ -143,27 +151,37 @@ def inspect(fitted: FittedCandidates, settings: Settings, name: str, attack: str
 
 
 @dataclass(frozen=True)
-class MemberVote:
-    """What one drawn member made of an image."""
-
-    name: str
-    stages: list[Pixels]
-    votes: dict[str, float]
-    """Its log odds for each attack that it covers."""
+class TeamVote:
+    catches: tuple[str, ...]
+    voters: list[str]
+    """Those that were drawn."""
+    score: float
 
 
-def explain(model: Sipts, image: Batch | Unreadable) -> tuple[Verdict, list[MemberVote]]:
-    """The verdict on one prepared image, and the votes behind it. One that cannot be judged has none."""
+@dataclass(frozen=True)
+class Explanation:
+    verdict: Verdict
+    stages: dict[str, list[Pixels]]
+    """For each sequence that was drawn, the image before and after each filter."""
+    teams: list[TeamVote]
+    """The highest first. Its score is the verdict's."""
+
+
+def explain(model: Sipts, image: Batch | Unreadable) -> Explanation:
+    """Of one prepared image. One that cannot be judged has only a verdict."""
     [verdict], [batch] = model.detect(image, prepared=True), model.read(image, prepared=True)
     if isinstance(batch, Unreadable):
-        return verdict, []
-    logits = model.scorer.member_scores(batch.pixels, draws=model.scorer.draw(batch.pixels))[0, ..., 0].tolist()
-    return verdict, [
-        MemberVote(
-            member.name,
-            filter_steps(member.features, member.sequence, batch.pixels[0]),
-            {attack: vote for attack, vote in zip(model.attacks, votes, strict=True) if attack in member.covers},
+        return Explanation(verdict, {}, [])
+    draws = model.scorer.draw(batch.pixels)
+    logits, drawn = model.scorer.member_scores(batch.pixels, draws=draws)[0], model.scorer.sets[draws]
+    teams = [
+        TeamVote(
+            team.catches,
+            [model.members[m].name for m in team.voters if m in drawn],
+            Voting.of([team], len(model.members)).scores(logits, drawn).item(),
         )
-        for member, votes in zip(model.members, logits, strict=True)
-        if member.name in verdict.members
+        for team in model.teams
     ]
+    members = (model.members[m] for m in drawn[0])
+    stages = {member.sequence: filter_steps(member.features, member.sequence, batch.pixels[0]) for member in members}
+    return Explanation(verdict, stages, sorted(teams, key=lambda team: -team.score))

@@ -2,17 +2,18 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from random import Random
 from typing import Any
 
 from sipts import fingerprints, sequences, tuning
+from sipts.candidates import ending_of
 from sipts.engine.records import Best, Evaluation, Generation, SearchResult
 from sipts.engine.stages import JobStages
 from sipts.errors import SiptsError
 from sipts.fitness import FITNESS
 from sipts.genetic.breeders import breeder_for, paper_table
-from sipts.genetic.evolution import Evolution
+from sipts.genetic.evolution import HIDDEN_ATTACKS, Evolution
 from sipts.methods import METHODS
 from sipts.threads import serial_blas
 
@@ -28,19 +29,24 @@ def run_job(
     """
     if changed := fingerprints.difference(stages.plan.fingerprints):
         raise SiptsError(f"Since this job was submitted, {changed}; clone it to start anew.")
-    attacks, settings = list(stages.plan.attacks), stages.settings
-    evolution = Evolution(breeder_for(settings, stages.plan.channels), attacks, settings, Random(settings.seed))
+    plan, settings = stages.plan, stages.settings
+    breeder = breeder_for(settings, plan.channels, plan.filters, plan.features)
+    evolution = Evolution(breeder, stages.populations, settings, Random(settings.seed))
     fitness: dict[str, dict[str, float]] = {}
     seconds = 0.0
     for generation in _generations(stages, evolution, iter(history), record):
         fitness.update(_fitness(generation))
         seconds += generation.seconds
 
-    ranked = {attack: evolution.best(attack, tuning.FINALISTS) for attack in attacks}
-    fitted = stages.fit(sequence for attack in attacks for sequence in ranked[attack])
+    finalists = list(_finalists(evolution, stages.populations, fitness))
+    best = {attack: min(finalists, key=evolution.ranking(attack)) for attack in plan.attacks}
+    fitted = stages.fit([*finalists, *_standing(stages)])
+    model = stages.assemble(fitted)
+    found = None if settings.drop_suspects else stages.suspects(fitted, model)
     return SearchResult(
-        model=stages.tested(stages.assemble(fitted)),
-        best={attack: Best(sequence=best, fitness=fitness[best][attack]) for attack, (best, *_) in ranked.items()},
+        model=stages.tested(model),
+        suspects=found.told if found else fitted.suspects,
+        best={attack: Best(sequence=name, fitness=fitness[name][attack]) for attack, name in best.items()},
         finalists={member.name: member.validation for member in fitted.members},
         search_seconds=seconds,
         evaluations=len(fitness),
@@ -48,10 +54,31 @@ def run_job(
     )
 
 
+def _finalists(evolution: Evolution[Any], populations: Sequence[str], tried: Iterable[str]) -> Iterator[str]:
+    """For each feature set, the populations take turns to name their fittest. That for hidden attacks goes first."""
+    for number, ending in enumerate(sorted(set(map(ending_of, tried)))):
+        ranked = [
+            evolution.best(name, tuning.FINALISTS, ending) for name in sorted(populations, key=HIDDEN_ATTACKS.__ne__)
+        ]
+        in_turn = dict.fromkeys(itertools.chain.from_iterable(zip(*ranked, strict=True)))
+        most = tuning.OTHER_FINALISTS if number else max(tuning.MOST_FINALISTS, len(populations))
+        yield from itertools.islice(in_turn, most)
+
+
+def _standing(stages: JobStages) -> Iterator[str]:
+    """Those that keep to the job's filters and feature sets."""
+    plan, settings = stages.plan, stages.settings
+    filters, features = breeder_for(settings, plan.channels, plan.filters, plan.features).parts()
+    method = METHODS[settings.method]
+    for candidate in map(stages.candidate, method.standing + method.standing_if_tolerant * settings.tolerant):
+        if candidate.features in features and filters.issuperset(sequences.names(candidate.sequence)):
+            yield candidate.name
+
+
 def _generations(
     stages: JobStages, evolution: Evolution[Any], history: Iterator[Generation], record: Callable[[Generation], None]
 ) -> Iterator[Generation]:
-    attacks, measure = list(stages.plan.attacks), stages.measurer()
+    measure = stages.measurer()
     fitness = FITNESS[METHODS[stages.settings.method].fitness].fitness
     weights = _accuracy_weights(stages) if stages.settings.fitness == "accuracy" else _fixed_weights(stages)
     known: set[str] = set()
@@ -68,7 +95,7 @@ def _generations(
                     attack: Evaluation(
                         fitness=fitness(stages.candidate(name).sequence, measures, weights[attack]), measures=measures
                     )
-                    for attack, measures in zip(attacks, by_attack, strict=True)
+                    for attack, measures in by_attack.items()
                 }
                 for name, by_attack in measure(set().union(*populations.values()) - known)
             }
@@ -96,7 +123,7 @@ Weights = Mapping[str, Mapping[str, float] | None]
 
 def _fixed_weights(stages: JobStages) -> Weights:
     chosen = stages.settings.fitness
-    return dict.fromkeys(stages.plan.attacks, None if chosen == "weighted" else {chosen: 1.0})
+    return dict.fromkeys(stages.populations, None if chosen == "weighted" else {chosen: 1.0})
 
 
 def _accuracy_weights(stages: JobStages) -> Weights:
@@ -105,9 +132,9 @@ def _accuracy_weights(stages: JobStages) -> Weights:
     short = [sequences.spell(steps) for length in (1, 2) for steps in itertools.product(table, repeat=length)]
     measured = dict(stages.measurer()(short))
     picks = {
-        (attack, name): max(short, key=lambda sequence: measured[sequence][a][name])
-        for a, attack in enumerate(stages.plan.attacks)
-        for name in measured[short[0]][a]
+        (attack, name): max(short, key=lambda sequence: measured[sequence][attack][name])
+        for attack in stages.plan.attacks
+        for name in measured[short[0]][attack]
     }
     validation = {member.name: member.validation for member in stages.fit(picks.values()).members}
     weights: dict[str, dict[str, float]] = {attack: {} for attack in stages.plan.attacks}

@@ -1,21 +1,26 @@
 """Running jobs in this process: a thread pool as the runner, and `search`, which keeps everything in memory."""
 
 import functools
+import logging
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 from sipts.engine.job import run_job
-from sipts.engine.plan import check_attack_names, make_plan
+from sipts.engine.planning import check_attack_names, make_plan
 from sipts.engine.records import SearchResult
 from sipts.engine.stages import JobStages
 from sipts.engine.tasks import Evaluator, Runner
 from sipts.errors import SiptsError
-from sipts.images.dataset import Blobs, make_dataset
+from sipts.images.chunks import Blobs
+from sipts.images.dataset import make_dataset
 from sipts.images.read import Source
+from sipts.images.recorded_pipelines import shared_pipeline
 from sipts.settings import Settings
 from sipts.threads import as_finished, cores
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -27,15 +32,25 @@ def thread_runner(blobs: Blobs, threads: int | None = None) -> Iterator[Runner]:
 
 
 def search(
-    clean: Source, attacks: Mapping[str, Source], *, threads: int | None = None, **settings: Any
+    clean: Source, attacks: Mapping[str, Source], *, prepared: bool = False, threads: int | None = None, **settings: Any
 ) -> SearchResult:
-    """Find a SIPTS that tells each attack's images from the clean ones. `settings` are the fields of `Settings`."""
+    """Find a SIPTS that tells each attack's images from the clean ones. `settings` are the fields of `Settings`.
+
+    With no pipeline among them, it is the one that `sipts attack` recorded. `prepared` images have been through it.
+    """
     if not isinstance(attacks, Mapping):
         raise SiptsError("Give the attacks by name, as in {'fgsm': images}.")
     check_attack_names(list(attacks))
     checked = Settings.of(**settings)
+    if not checked.pipeline:
+        checked = checked.model_copy(update={"pipeline": shared_pipeline(attacks.values())})
     blobs: dict[str, bytes] = {}
-    datasets = {name: make_dataset(images, blobs) for name, images in attacks.items()}
-    plan = make_plan(make_dataset(clean, blobs), datasets, checked, blobs)
+    pipeline = checked.pipeline and checked.pipeline.for_storing(prepared)
+    stored = functools.partial(make_dataset, blobs=blobs, pipeline=pipeline, prepared=prepared, trusted=True)
+    datasets = {name: stored(images) for name, images in attacks.items()}
+    plan = make_plan(stored(clean), datasets, checked, blobs)
     with thread_runner(blobs, threads) as run:
-        return run_job(JobStages(plan, checked, blobs, run))
+        result = run_job(JobStages(plan, checked, blobs, run))
+    if result.suspects and not result.suspects.dropped:
+        log.warning("%s. drop_suspects=True leaves them out.", result.suspects)
+    return result

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from sipts import sequences
+from sipts.assembly.suspects import Suspects
 from sipts.detector.members import Validation
 from sipts.detector.model import Sipts
 from sipts.detector.records import Report
@@ -41,6 +42,7 @@ class SearchResult(Frozen):
     search_seconds: float
     evaluations: int
     image_evaluations: int
+    suspects: Suspects | None = None
 
     @property
     def report(self) -> Report:
@@ -65,7 +67,9 @@ class SearchResult(Frozen):
             "attacks": attacks,
             "better_than_chance": report.better_than_chance,
             **report.model_dump(exclude={"attacks"}),
-            **model.model_dump(include={"threshold", "covering_sets", "uncovered", "families"}),
+            **model.model_dump(include={"threshold", "covering_sets", "families"}),
+            "uncovered": model.uncovered,
+            "suspects": self.suspects and self.suspects.model_dump(),
             "members": [member.name for member in model.members],
             "drawn_sets": len(model.sets),
             "budget_shortfall": model.budget.shortfall,

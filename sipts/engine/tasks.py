@@ -1,5 +1,6 @@
 """The one task, a sequence on a shard, and the caches that make it cheap. Every back end runs this code."""
 
+import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -11,13 +12,15 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from sipts import fingerprints, sequences
-from sipts.engine.shards import Shard
+from sipts.copies.processing import PROCESSING
+from sipts.engine.shards import Group, Piece, Shard
 from sipts.features import FEATURE_SETS, Features
 from sipts.fitness import FITNESS
-from sipts.images.batch import with_channels
-from sipts.images.dataset import Blobs
+from sipts.images.batch import Pixels
+from sipts.images.chunks import Blobs
 from sipts.kernels import BLOCK_VALUES, Planes, to_planes
 from sipts.sequences import Steps
+from sipts.threads import in_parallel
 
 CACHE_BYTES = 512 << 20
 WORTH_KEEPING = 4
@@ -39,7 +42,8 @@ class Task(NamedTuple):
 
     def fingerprints(self) -> fingerprints.Fingerprints:
         """Of the code that it runs here."""
-        return fingerprints.fingerprints(sequences.names(self.sequence), [self.features], {self.kind} & FITNESS.keys())
+        ours = fingerprints.fingerprints(sequences.names(self.sequence), [self.features], {self.kind} & FITNESS.keys())
+        return ours | fingerprints.of_plugins(processing=PROCESSING.names())
 
 
 Result = NDArray[Any]
@@ -97,16 +101,21 @@ class Evaluator:
 
     def _load(self, view: View, name: str) -> _Loaded:
         shard, loaded = Shard.load(self._blobs, name), _Loaded([], [])
-        for _, group in itertools.groupby(shard.pieces, key=lambda piece: piece.group):
-            pieces = list(group)
-            runs = (with_channels(run, shard.channels) for piece in pieces for run in piece.load(self._blobs))
-            blocks = list(_blocks(view(to_planes(run)) for run in runs))
+        for number, alike in itertools.groupby(shard.pieces, key=lambda piece: piece.group):
+            pieces, group = list(alike), shard.groups.get(number, Group())
+            make = functools.partial(self._images, group, shard.channels)
+            # Other threads are waiting for this shard, so their cores are free to help with the slow kind.
+            images = in_parallel(make, pieces, worthwhile=bool(group.copying or group.pipeline))
+            blocks = [view(to_planes(block)) for block in _blocks(itertools.chain.from_iterable(images))]
             loaded.blocks.extend(blocks)
-            loaded.groups.append((len(blocks), np.concatenate([piece.chosen()[1] for piece in pieces])))
+            loaded.groups.append((len(blocks), np.concatenate([p.chosen()[1] for p in pieces]).repeat(group.each)))
         return loaded
 
+    def _images(self, group: Group, channels: int, piece: Piece) -> list[Pixels]:
+        return [image for run in piece.load(self._blobs) for image in group.images(*run, channels)]
 
-def _blocks(runs: Iterable[Planes]) -> Iterator[Planes]:
-    for shape, alike in itertools.groupby(itertools.chain.from_iterable(runs), key=np.shape):
+
+def _blocks(stream: Iterable[Pixels]) -> Iterator[Pixels]:
+    for shape, alike in itertools.groupby(stream, key=np.shape):
         while images := list(itertools.islice(alike, max(BLOCK_VALUES // int(np.prod(shape)), 1))):
             yield np.array(images)

@@ -10,6 +10,12 @@ from sipts.images.processing import resave
 from sipts.kernels import Flat, Planes, kernel, to_pixels, to_planes
 
 
+@image_filter(cost=0.5)
+def blank(images: Planes) -> Planes:
+    """Remove everything, so that the residual is the image itself."""
+    return np.zeros_like(images)
+
+
 @image_filter(values=(2, 4, 8), cost=2)
 def pixellate(images: Planes, size: int = 8) -> Planes:
     """Replace each `size`×`size` block by its mean. Blocks at the right and bottom edges may be smaller."""

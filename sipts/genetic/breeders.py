@@ -1,14 +1,14 @@
 """The genomes that a search can breed: the paper's bit strings, and lists of steps whose length and parameters vary."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple
 
 from sipts import tuning
-from sipts.candidates import parse_candidate
+from sipts.candidates import ending_of, parse_candidate
 from sipts.errors import SiptsError
-from sipts.filters import Filter, all_filters, find_filter
+from sipts.filters import Filter, find_filter
 from sipts.genetic.evolution import Breeder
 from sipts.methods import METHODS
 from sipts.sequences import NOTHING, Step, Steps, parse, spell
@@ -34,28 +34,35 @@ class Genome(NamedTuple):
     """Of the candidate's name: its feature set and rule."""
 
 
-def breeder_for(settings: Settings, channels: int) -> Breeder[Any]:
-    """Raises SiptsError if the settings name an unknown part or a sequence that the search cannot hold."""
+def breeder_for(settings: Settings, channels: int, filters: Sequence[str], features: Sequence[str]) -> Breeder[Any]:
+    """It chooses among these filters and feature sets, unless the settings name others.
+
+    Raises SiptsError if they name an unknown part, or a sequence that the search cannot hold.
+    """
     started = [parse_candidate(text, settings.method) for text in settings.start_with]
-    starts = tuple(Genome(parse(candidate.sequence), candidate.ending) for candidate in started)
+    starts = tuple(Genome(parse(candidate.sequence), ending_of(candidate.name)) for candidate in started)
     for steps, _ in starts:
         if len(steps) > settings.length:
             raise SiptsError(f"'{spell(steps)}' is longer than the length setting of {settings.length}.")
-    return _BREEDERS[METHODS[settings.method].genome](settings, channels, starts)
+    usual = [f for f in map(find_filter, sorted(filters)) if channels == 3 or not f.colour]
+    return _BREEDERS[METHODS[settings.method].genome](settings, usual, features, starts)
 
 
-def _breed_bits(settings: Settings, channels: int, starts: tuple[Genome, ...]) -> Breeder[Any]:
+def _breed_bits(
+    settings: Settings, usual: list[Filter], features: Sequence[str], starts: tuple[Genome, ...]
+) -> Breeder[Any]:
     if any(ending for _, ending in starts):
         raise SiptsError(f"The {settings.method} method starts from sequences alone, with no feature set or rule.")
-    [features], sequences = METHODS[settings.method].features, tuple(steps for steps, _ in starts)
-    return BitBreeder(paper_table(settings), features, settings.length, settings.mutation, sequences)
+    sequences = tuple(steps for steps, _ in starts)
+    return BitBreeder(paper_table(settings), features[0], settings.length, settings.mutation, sequences)
 
 
-def _breed_steps(settings: Settings, channels: int, starts: tuple[Genome, ...]) -> Breeder[Any]:
-    filters = [find_filter(name) for name in settings.filters]
-    filters = filters or [f for f in all_filters() if channels == 3 or not f.colour]
-    features = settings.features or METHODS[settings.method].features
-    endings = dict.fromkeys(parse_candidate(f"{NOTHING} | {name}", settings.method).ending for name in features)
+def _breed_steps(
+    settings: Settings, usual: list[Filter], features: Sequence[str], starts: tuple[Genome, ...]
+) -> Breeder[Any]:
+    filters = [find_filter(name) for name in settings.filters] or usual
+    named = (parse_candidate(f"{NOTHING} | {name}", settings.method).name for name in settings.features or features)
+    endings = dict.fromkeys(map(ending_of, named))
     return StepBreeder(filters, tuple(endings), settings.length, starts)
 
 
@@ -86,7 +93,7 @@ class BitBreeder:
     def parts(self) -> tuple[set[str], set[str]]:
         return {step.name for step in self.table}, {self.features}
 
-    def founders(self) -> list[Bits]:
+    def founders(self, hidden: bool) -> list[Bits]:
         """Each filter alone and repeated: extremes that breeding rarely reaches."""
         pure = [(step,) * times for times in (self.genes, 1) for step in self.table]
         return [self._encode(steps) for steps in (*self.starts, *pure)]
@@ -127,9 +134,15 @@ class StepBreeder:
         endings = {*self.endings, *(ending for _, ending in self.starts)}
         return filters, {parse_candidate(NOTHING + ending).features for ending in endings}
 
-    def founders(self) -> list[Genome]:
+    def founders(self, hidden: bool) -> list[Genome]:
+        """Each filter alone with one feature set, and the cheapest with the others. The last suits hidden attacks."""
         alone = [(Step(f.name, f.default),) for f in sorted(self.filters, key=lambda f: f.cost)]
-        return [*self.starts, *(Genome(steps, ending) for steps in alone for ending in self.endings)]
+        usual, *others = self.endings[::-1] if hidden else self.endings
+        return [
+            *self.starts,
+            *(Genome(alone[0], ending) for ending in others),
+            *(Genome(steps, usual) for steps in alone),
+        ]
 
     def random(self, rng: Random) -> Genome:
         steps = tuple(self._random_step(rng) for _ in range(rng.randint(1, self.length)))

@@ -1,22 +1,27 @@
 """The search itself. It never knows who evaluates, and the same answers always lead to the same questions."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from random import Random
 from typing import Generic, Protocol, TypeVar
 
 from sipts import tuning
+from sipts.candidates import ending_of
 from sipts.sequences import names
 from sipts.settings import Settings
 
 G = TypeVar("G")
+
+HIDDEN_ATTACKS = "(all, after encoding)"
+"""A tolerant search has one more population, for what JPEG and WebP hide from the members that the others find."""
 
 
 class Breeder(Protocol[G]):
     def parts(self) -> tuple[set[str], set[str]]:
         """The filters and the feature sets that its candidates may have."""
 
-    def founders(self) -> list[G]:
-        """Genomes worth trying first, the user's before any others."""
+    def founders(self, hidden: bool) -> list[G]:
+        """Genomes worth trying first on attacks as given, or on `hidden` ones. The user's come before any others."""
 
     def random(self, rng: Random) -> G: ...
 
@@ -43,7 +48,8 @@ class Evolution(Generic[G]):
     def ask(self) -> dict[str, list[str]]:
         """The next population of each attack that has not converged. It is empty when the search is over."""
         if self.generation == 0:
-            return dict.fromkeys(self._fitness, self._first_population())
+            first = functools.cache(self._first_population)
+            return {attack: first(attack == HIDDEN_ATTACKS) for attack in self._fitness}
         if self.generation == self._settings.generations:
             return {}
         patience = self._settings.patience
@@ -59,22 +65,23 @@ class Evolution(Generic[G]):
                 self._records[attack] = best, self.generation
         self.generation += 1
 
-    def best(self, attack: str, count: int) -> list[str]:
-        """The fittest candidates so far, each of other filters or features, so that one idea cannot crowd out the rest.
-
-        Of equals the shorter wins, so the order of telling never matters.
-        """
-        known = self._fitness[attack]
+    def best(self, attack: str, count: int, ending: str | None = None) -> list[str]:
+        """The fittest candidates so far, each of other parts, so that one idea cannot crowd out the rest."""
         leaders: dict[frozenset[str], str] = {}
-        for candidate in sorted(known, key=lambda candidate: (-known[candidate], len(candidate), candidate)):
-            leaders.setdefault(frozenset([*names(candidate), candidate.partition(" | ")[2]]), candidate)
+        for candidate in sorted(self._fitness[attack], key=self.ranking(attack)):
+            if ending in (None, ending_of(candidate)):
+                leaders.setdefault(frozenset([*names(candidate), ending_of(candidate)]), candidate)
             if len(leaders) == count:
                 break
         return list(leaders.values())
 
-    def _first_population(self) -> list[str]:
+    def ranking(self, attack: str) -> Callable[[str], tuple[float, int, str]]:
+        """A sort key. Of equals the shorter wins, so the order of telling never matters."""
+        return lambda candidate: (-self._fitness[attack][candidate], len(candidate), candidate)
+
+    def _first_population(self, hidden: bool) -> list[str]:
         size = self._settings.population
-        founders = list(dict.fromkeys(self._admit(genome) for genome in self._breeder.founders()[:size]))
+        founders = list(dict.fromkeys(self._admit(genome) for genome in self._breeder.founders(hidden)[:size]))
         return founders + [self._newcomer([]) for _ in range(size - len(founders))]
 
     def _next_population(self, attack: str) -> list[str]:

@@ -26,7 +26,7 @@ class Batch:
     rounded: bool = False
     """Whether they were floats, which may have held detail finer than a grey level."""
     originals: Sequence[str] = ()
-    """The digest of the clean image that each was made from ("" if unknown), or nothing if none is known."""
+    """Each one's link to the clean image that it was made from ("" if unknown), or nothing if none is known."""
     encodings: Sequence[str] = ()
     """How each one's file was encoded, as `images.encodings` labels it, or nothing if they were not files."""
 

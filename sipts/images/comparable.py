@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from sipts.errors import SiptsError
-from sipts.images.chunks import Records
-from sipts.images.dataset import Blobs, Dataset, column
+from sipts.images.chunks import Blobs, Records
+from sipts.images.dataset import Dataset, column
+from sipts.images.encodings import UNKNOWN, alike, is_lossy
 from sipts.images.groups import find_groups
 
 MIN_IMAGES = 20
@@ -28,7 +29,7 @@ def check_comparable(clean: Dataset, attacks: Mapping[str, Dataset], blobs: Blob
         if min(_share_within(records, clean_records), _share_within(clean_records, records)) < FEW:
             raise SiptsError(
                 f"the sizes of {title} ({attack.sizes}) and the clean set ({clean.sizes}) differ too much, "
-                "so a search would learn the size; prepare both sets in the same way"
+                "so a search would learn the size; prepare both sets alike, or give the pipeline and --prepared"
             )
         if not attack.colour and (clean_records["channels"] > 1).mean() > MOST:
             raise SiptsError(f"{title} is grey but the clean set is in colour, so a search would learn the colour")
@@ -67,12 +68,30 @@ def _check_compression(title: str, attack: Dataset, clean: Dataset, blobs: Blobs
         lossy = title
     elif clean_share > MOST and attack_share < FEW and not _made_from(clean, attack, blobs):
         lossy = "the clean set"
+    elif attack_share > MOST and (usual := _encoding_unknown_to(clean, attack)):
+        raise SiptsError(
+            f"{title} was saved as {usual} and the clean set as {clean.saved_as}, so a search would learn the "
+            "compression; give the attacked images losslessly, and the search encodes both sets alike"
+        )
     else:
         return
     raise SiptsError(
         f"of the clean set and {title}, only {lossy} was saved in a lossy format such as JPEG, "
         "so a search would learn the compression; save both sets in the same way"
     )
+
+
+def _encoding_unknown_to(clean: Dataset, attack: Dataset) -> str | None:
+    """The attack's commonest lossy encoding, if most of its images have one that few clean images have."""
+    if not clean.encodings or clean.encodings.get(UNKNOWN, 0) > MOST * clean.count:
+        return None
+    foreign = {
+        encoding: count
+        for encoding, count in attack.encodings.items()
+        if is_lossy(encoding)
+        and sum(n for own, n in clean.encodings.items() if alike(own, encoding)) < FEW * clean.count
+    }
+    return next(iter(foreign)) if sum(foreign.values()) > MOST * attack.count else None
 
 
 def _made_from(clean: Dataset, attack: Dataset, blobs: Blobs) -> bool:

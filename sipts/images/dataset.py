@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import PurePath
 from typing import Any
 
@@ -20,10 +20,9 @@ from sipts.images.chunks import RECORD, Blobs, Chunk, load_chunk, load_records, 
 from sipts.images.decoding import changes_size
 from sipts.images.encodings import UNKNOWN
 from sipts.images.originals import ORIGINALS, original_and_pattern
+from sipts.images.parallel import prepare_all
 from sipts.images.read import Source, read
 from sipts.pipeline import Pipeline
-
-__all__ = ["Blobs", "Chunk", "Dataset", "Sizes", "column", "image_at", "load_chunk", "make_dataset", "sources"]
 
 CHUNK_BYTES = 1 << 19
 EXAMPLES = 5
@@ -98,7 +97,7 @@ def make_dataset(
     """Read `source` into `blobs`. `progress` is told how many images have been stored so far.
 
     Each image that cannot be read is given to `left_out`, or else logged as a warning. `pipeline` and `trusted` are
-    as for `read`, except that no pipeline is applied to images that are `prepared` already.
+    as for `read`. Of `prepared` images, the pipeline changes only those whose size shows that they are not.
     """
     unreadable: list[Unreadable] = []
     tally: Counter[str] = Counter()
@@ -113,7 +112,9 @@ def make_dataset(
     digests, patterns, links = bytearray(), bytearray(), hashlib.sha256()
     sizes: Counter[tuple[int, int]] = Counter()
     encodings: Counter[str] = Counter()
-    items = read(source, skip, pipeline=None if prepared else pipeline, trusted=trusted)
+    items = read(source, skip, pipeline=pipeline.at_own_size if pipeline and prepared else pipeline, trusted=trusted)
+    if pipeline and prepared:
+        items = _all_prepared(items, pipeline)
     for batches in _chunk_loads(_grey_as_grey(_readable(items, unreadable))):
         described, shared = zip(*map(_records_and_patterns, batches), strict=True)
         records = np.concatenate(described, dtype=RECORD)
@@ -165,6 +166,13 @@ def image_at(blobs: Blobs, dataset: Dataset, position: int) -> tuple[str, Pixels
     raise IndexError(f"no image {position} in a dataset of {dataset.count}")
 
 
+def batches_of(blobs: Blobs, dataset: Dataset) -> Iterator[Batch]:
+    """Its images again, with their names."""
+    for chunk in dataset.chunks:
+        names = iter(sources(blobs, chunk))
+        yield from (Batch(run, list(islice(names, len(run)))) for run in load_chunk(blobs, chunk.hash))
+
+
 def column(blobs: Blobs, dataset: Dataset, *fields: str) -> NDArray[Any]:
     """Some fields of every image's record, in stored order."""
     dtype = np.dtype([(field, RECORD[field]) for field in fields])
@@ -183,6 +191,14 @@ def _records_and_patterns(batch: Batch) -> tuple[NDArray[Any], bytes]:
     originals, patterns = zip(*map(original_and_pattern, batch.originals), strict=True)
     shared = np.array(list(map(bytes.fromhex, patterns)), RECORD["digest"])
     return records_of(replace(batch, originals=originals)), shared.tobytes()
+
+
+def _all_prepared(items: Iterable[Batch | Unreadable], pipeline: Pipeline) -> Iterator[Batch | Unreadable]:
+    for item in items:
+        if isinstance(item, Batch) and (size := item.pixels.shape[1:3]) != pipeline.prepared(*size):
+            yield from prepare_all(item, pipeline)
+        else:
+            yield item
 
 
 def _readable(items: Iterable[Batch | Unreadable], unreadable: list[Unreadable]) -> Iterator[Batch]:

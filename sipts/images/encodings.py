@@ -17,6 +17,12 @@ def is_lossy(encoding: str) -> bool:
     return encoding not in (LOSSLESS, UNKNOWN)
 
 
+def alike(first: str, second: str) -> bool:
+    """Of one format, and of about one quality where both say."""
+    (format, _, quality), (other_format, _, other_quality) = first.partition(" "), second.partition(" ")
+    return format == other_format and not (quality and other_quality and abs(int(quality) - int(other_quality)) > 5)
+
+
 def of_jpeg(image: Image.Image, data: bytes) -> str:
     """With the quality at which libjpeg writes the nearest luminance table. A camera's own table is near one too."""
     tables = getattr(image, "quantization", None)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts.images.batch import Pixels
-from sipts.images.chunks import THUMBNAIL_SIDE, load_records
-from sipts.images.dataset import Blobs, Dataset, column
+from sipts.images.chunks import THUMBNAIL_SIDE, Blobs, load_records
+from sipts.images.dataset import Dataset, column
 from sipts.images.twins import Indices, likely_twins
 from sipts.tuning import LARGEST_GROUP
 

@@ -9,6 +9,9 @@ from sipts.images.batch import Pixels
 from sipts.images.limits import MAX_PIXELS, TOO_MANY_PIXELS
 from sipts.pipeline import Interpolation, Pipeline, Size
 
+MAX_ASPECT = 100
+"""Beyond it, a file of a hundred bytes could be enlarged to a hundred megabytes."""
+
 OPENCV = {
     "opencv-linear": cv2.INTER_LINEAR,
     "opencv-cubic": cv2.INTER_CUBIC,
@@ -23,6 +26,8 @@ def prepare(pipeline: Pipeline, image: Pixels) -> Pixels:
     size = pipeline.resized(*image.shape[:2])
     if size[0] * size[1] > MAX_PIXELS:
         raise SiptsError(f"once resized it would be {TOO_MANY_PIXELS}")
+    if max(size) > max(MAX_ASPECT * min(size), *image.shape[:2]):
+        raise SiptsError(f"it is over {MAX_ASPECT} times as long as it is wide, and would have to be enlarged")
     image = resize(image, size, pipeline.interpolation)
     (top, left), (height, width) = pipeline.corner(*size), pipeline.cropped(*size)
     kept = image[max(top, 0) : top + height, max(left, 0) : left + width]

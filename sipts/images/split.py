@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts.errors import SiptsError
-from sipts.images.dataset import Blobs, Dataset, patterns_of
+from sipts.images.chunks import Blobs
+from sipts.images.dataset import Dataset, patterns_of
 from sipts.images.groups import find_groups
 from sipts.tuning import TEST_ONE_IN
 

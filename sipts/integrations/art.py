@@ -40,7 +40,8 @@ class SiptsDetector(EvasionDetector):
             labels = labels[:, -1]
         images = image_rows(x)
         scale = Scale.of_most(self.white, images)
-        self.model, self._scale = search_labelled(images, labels, scale, **self.settings | kwargs).model, scale
+        settings = {"prepared": self.prepared} | self.settings | kwargs
+        self.model, self._scale = search_labelled(images, labels, scale, **settings).model, scale
 
     def detect(self, x: Array, batch_size: int = 128, **kwargs: Any) -> tuple[dict[str, Any], NDArray[np.bool_]]:
         """A report, and whether each image is flagged. Raises SiptsError if one cannot be judged."""

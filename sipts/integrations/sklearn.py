@@ -54,7 +54,6 @@ class SiptsClassifier(ClassifierMixin, BaseEstimator):
         """Run a search. `attacks` may name each row's attack, so that each gets members of its own."""
         given = {name: value for name, value in self.get_params().items() if value is not None}
         images, others = image_rows(X, given.pop("image_shape", None)), given.pop("settings", {})
-        del given["prepared"]
         scale = Scale.of_most(given.pop("white", None), images)
         self.result_ = search_labelled(images, y, scale, attacks, **others | given)
         self.model_, self.scale_ = self.result_.model, scale

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sipts.detector.model import Sipts
+from sipts.detector.teams import Team
 from sipts.redteam.surrogate import differentiable_members
 
 
@@ -34,9 +35,15 @@ class Attacker:
 def one_member(model: Sipts) -> Sipts:
     """The member that covers the most attacks and is drawn most often, as a SIPTS of its own."""
     members = differentiable_members(model)
-    best = max(members, key=lambda number: (len(members[number].covers), (model.scorer.sets == number).sum()))
-    alone = members[best].model_copy(update={"covers": model.attacks})
-    return model.changed(members=(alone,), sets=((0,),), covering_sets=1, validation=None, test=None)
+
+    def weight(number: int) -> tuple[int, int]:
+        return len(set(model.covered_by(members[number].name)) & set(model.attacks)), (
+            model.scorer.sets == number
+        ).sum()
+
+    teams = [Team(catches=(attack,), attack=n, voters=(0,)) for n, attack in enumerate(model.attacks)]
+    alone = members[max(members, key=weight)]
+    return model.changed(members=[alone], teams=teams, sets=[[0]], covering_sets=1, validation=None, test=None)
 
 
 def whole_pool(model: Sipts) -> Sipts:

@@ -37,15 +37,14 @@ class Surrogate:
             by_features.setdefault(member.features, {})[number] = member
         self._groups = [_MembersOfOneFeatureSet(FEATURE_SETS[name], own, images) for name, own in by_features.items()]
         drawn = np.array([[m in chosen for m in range(len(model.members))] for chosen in model.sets])
-        voting = torch.tensor(drawn[..., None] & model.scorer.votes).float()
-        self._voters = voting.sum(1)
-        self._shares = voting / self._voters[:, None].clamp(min=1)
-        self._attack_of_team = torch.arange(voting.shape[2]) % len(model.attacks)
+        self._voting = model.scorer.voting
+        votes = torch.tensor(drawn[..., None] & self._voting.votes).float()
+        self._shares = votes / votes.sum(1, keepdim=True)
 
     def scores(self, images: Tensor) -> Tensor:
-        """By set, team and image: its voters' mean log odds, or −∞ with none. A set's score is its highest team's."""
-        means = torch.einsum("smt,mtn->stn", self._shares, self.logits(images)[:, self._attack_of_team])
-        return means.masked_fill(self._voters[..., None] == 0, -torch.inf)
+        """By set, team and image. A set's score is its highest team's."""
+        means = torch.einsum("smt,mtn->stn", self._shares, self.logits(images)[:, self._voting.attacks])
+        return means + torch.tensor(self._voting.offsets)[:, None]
 
     def logits(self, images: Tensor) -> Tensor:
         """By member, attack and image."""

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts import tuning
-from sipts.images.processing import PROCESSING
 from sipts.images.split import FOLDS
-from sipts.metrics import Scores, within_budget
+from sipts.metrics import Scores, recall_at, within_budget
 from sipts.roles import Mask
 from sipts.rules import moments
 from sipts.rules.calibration import log_odds
@@ -20,6 +19,12 @@ from sipts.settings import Settings
 ONE = 2**26
 """A weight of 1 in fixed point."""
 
+DISGUISES = {"jpeg": tuning.RARITY_OF_JPEG, "resize": tuning.RARITY_OF_RESIZING}
+"""The kinds of processing under which an attack gets discriminants of its own."""
+
+NEVER = 1000
+"""A handicap that silences a group."""
+
 
 def groups_by_attack(training: Training, rows: NDArray[Any]) -> Iterator[list[Floats]]:
     images, noise = training.images, training.layout.noise
@@ -27,9 +32,14 @@ def groups_by_attack(training: Training, rows: NDArray[Any]) -> Iterator[list[Fl
     harmless = [_Side.of(rows, images.folds, images.clean), *copies.values()]
     for attack in images.attacks:
         groups = [_group(_Side.of(rows, images.folds, images.as_given(attack)), harmless, noise)]
-        for kind, mask in images.copies(attack).items():
-            groups.append(group := _group(_Side.of(rows, images.folds, mask), harmless, noise))
-            group[..., 0] -= _handicap(kind, copies[kind].lowest(group), training.settings)
+        for kind in (kind for kind in DISGUISES if kind in copies):
+            mask = images.having(attack=attack, processing=kind)
+            if len(np.unique(images.folds[mask])) < 2:
+                groups.append(groups[0])
+                continue
+            disguised = _Side.of(rows, images.folds, mask)
+            groups.append(group := _group(disguised, harmless, noise))
+            group[..., 0] -= _handicap(kind, copies[kind].lowest(group), disguised.lowest(group), training.settings)
         yield groups
 
 
@@ -63,15 +73,17 @@ def _group(attacked: _Side, harmless: list[_Side], noise: Floats) -> Floats:
     return group
 
 
-def _handicap(kind: str, copies: Scores, settings: Settings) -> float:
+def _handicap(kind: str, copies: Scores, disguised: Scores, settings: Settings) -> float:
     """How far a disguise's scores are lowered: at least so far that few harmless copies of its kind reach SURE.
 
     Otherwise they would push the threshold up, and attacks in no disguise would pay for it.
     """
+    if recall_at(copies, disguised, min(tuning.DISGUISE_BUDGET * settings.fpr, 0.5)) < tuning.HOPELESS_RECALL:
+        return NEVER
     if settings.best_f1:  # With no budget to keep them in check, all are taken to be as rare as the rarest.
-        return max(PROCESSING[name].rarity_as_disguise or 0 for name in PROCESSING.names())
+        return max(DISGUISES.values())
     allowed = within_budget(copies[None], min(tuning.DISGUISE_BUDGET * settings.fpr, 0.5))
-    return max(PROCESSING[kind].rarity_as_disguise or 0, allowed - tuning.SURE)
+    return max(DISGUISES[kind], allowed - tuning.SURE)
 
 
 def _gaussian_odds(harmless: _Side, attacked: _Side, noise: Floats) -> Floats:

@@ -102,12 +102,12 @@ class Datasets:
 
 
 def _same_content(connection: Connection, dataset: Dataset) -> int | None:
-    """How the pixels were saved counts too, since a search refuses some sets because of it."""
+    """How the pixels were saved counts too, since a search refuses some sets because of it. So does being prepared."""
     for id, content in connection.execute(
         select(datasets.c.id, datasets.c.content).where(datasets.c.digest == dataset.digest)
     ).all():
         other = Dataset.model_validate_json(content)
-        if (other.lossy, other.rounded) == (dataset.lossy, dataset.rounded):
+        if (other.lossy, other.rounded, other.prepared) == (dataset.lossy, dataset.rounded, dataset.prepared):
             return id
     return None
 

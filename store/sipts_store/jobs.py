@@ -117,7 +117,7 @@ class Jobs:
             content = connection.scalar(select(plans.c.content).join(jobs).where(jobs.c.id == id))
         if content is None:
             raise _no_job(id)
-        return read_plan(content)
+        return read_plan(content, self.get(id).settings.method)
 
     def cancel(self, id: int) -> None:
         """Its orchestrator can write nothing from now on, and stops when it notices."""

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, func, insert, select, true, update
@@ -25,7 +26,7 @@ class Published:
     created: float
     attacks: tuple[str, ...]
     fpr: float | None
-    """On the test part, as is `mean_recall`. A recalibrated SIPTS has neither."""
+    """On the test part, as is `mean_recall`. A recalibrated SIPTS has only the second."""
     mean_recall: float | None
     lineage: Lineage
     aliases: tuple[str, ...]
@@ -49,11 +50,6 @@ def check_name(name: str, of: str = "a model") -> None:
         )
 
 
-def check_better_than_chance(model: Sipts) -> None:
-    if model.at_chance:
-        raise SiptsError("This SIPTS is no better than chance, so it is not published.")
-
-
 class Models:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -61,12 +57,13 @@ class Models:
     def publish(self, name: str, model: Sipts) -> Published:
         """Add the name's next version."""
         check_name(name)
-        check_better_than_chance(model)
+        if reason := model.why_useless:
+            raise SiptsError(f"This SIPTS {reason}, so it is not published.")
         row = {
             "name": name,
             "attacks": model.attacks,
             "fpr": model.test and model.test.fpr,
-            "mean_recall": model.test and model.test.mean_recall,
+            "mean_recall": fmean(model.recall.values()) if model.attack_scores or model.test else None,
             "lineage": model.lineage.model_dump(mode="json"),
             "file": model.to_bytes(),
         }

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import sipts
-from sipts.assembly.assemble import PoolChoices
+from sipts.assembly.selection import PoolChoices, select
 from sipts.engine.local import thread_runner
-from sipts.engine.plan import make_plan
+from sipts.engine.planning import make_plan
 from sipts.engine.stages import JobStages
 from sipts.images.dataset import make_dataset
 from sipts.images.processing import brighten, resave, rescale
+from sipts.images.split import FOLDS
 from tests.pictures import QUICK, dense, example, faint, photos, sparse
 
 CANDIDATES = ["predict:4", "predict_wide:3", "predict_channel", "median", "desalt", "soften", "nothing"]
@@ -34,15 +35,18 @@ def pool(model):
 def test_every_set_covers_every_attack_and_there_is_a_draw(assemble):
     model = assemble()
     assert len(model.sets) > 1
-    assert all({a for m in chosen for a in model.members[m].covers} == set(model.attacks) for chosen in model.sets)
-    assert "nothing" not in pool(model)
+    assert all(
+        {a for m in chosen for a in model.covered_by(model.members[m].name)} >= set(model.attacks)
+        for chosen in model.sets
+    )
+    assert all(model.covered_by(member.name) for member in model.members)
     assert model.test is None
 
 
 def test_counts_the_covering_sets(assemble):
     model = assemble(pin=CANDIDATES, set_size=2)
-    pairs = itertools.combinations(model.members, 2)
-    assert model.covering_sets == sum({*a.covers, *b.covers} == set(model.attacks) for a, b in pairs)
+    pairs = itertools.combinations(range(len(model.members)), 2)
+    assert model.covering_sets == sum(all({*pair} & {*team.voters} for team in model.teams) for pair in pairs)
 
 
 def test_attacks_that_cannot_be_told_apart_are_one_family(assemble):
@@ -52,7 +56,7 @@ def test_attacks_that_cannot_be_told_apart_are_one_family(assemble):
 
 
 def test_pins_and_exclusions_hold(assemble):
-    unwanted = sorted(pool(assemble()))[:2]
+    unwanted = sorted(pool(assemble()) - {"nothing"})[:2]
     model = assemble(pin=["Nothing"], exclude=unwanted)
     assert "nothing" in pool(model)
     assert not pool(model) & set(unwanted)
@@ -121,3 +125,16 @@ def test_one_kind_of_harmless_copy_is_never_taken_for_another_kind_of_disguise()
 
     result = sipts.search(on_black(400, 0), {"dense": dense(on_black(200, 1), strength=8)}, **QUICK)
     assert result.report.mean_recall > 0.95
+
+
+def test_the_nested_folds_keep_the_set_size(assemble, monkeypatch):
+    sizes = []
+
+    def watched(*arguments, **options):
+        selection = select(*arguments, **options)
+        sizes.append(selection.sets.shape[1])
+        return selection
+
+    monkeypatch.setattr("sipts.assembly.assemble.select", watched)
+    assemble(set_size=3)
+    assert sizes == [3] * (1 + FOLDS)

@@ -7,7 +7,7 @@ import typer
 from typer.testing import CliRunner
 
 from sipts.attacks.catalogue import NAMES
-from sipts.attacks.dataset import recorded_pipeline
+from sipts.images.recorded_pipelines import recorded_pipeline
 from sipts.pipeline import Pipeline
 from sipts_cli.attack import attack
 from tests.attacks import tiny
@@ -37,7 +37,7 @@ def test_the_summary_says_when_classes_were_not_given(project, out):
 def test_the_pipeline_is_used_printed_and_recorded(project, out):
     clean = tiny.write_folder(project / "clean", tiny.enlarged(tiny.images(3)[0], [(30, 30), (40, 44)]), range(3))
     options = "--resize 13 --crop 12 --interpolation bicubic"
-    assert f"the same pipeline: {options}\n" in run(clean, out, *options.split(), "--device", "auto").stdout
+    assert f"will use too: {options}\n" in run(clean, out, *options.split(), "--device", "auto").stdout
     assert recorded_pipeline(out) == Pipeline(resize=13, crop=12, interpolation="bicubic")
     summary = json.loads(run(clean, out, *options.split(), "--mean", "0", "--std", "1,1,2/2", "--json").stdout)
     assert (summary["pipeline_options"], summary["pipeline"]["crop"], summary["kept"]) == (options, 12, 3)

@@ -10,11 +10,11 @@ import transformers
 from PIL import Image
 
 from sipts.attacks.classifier import logits, to_floats
-from sipts.attacks.dataset import recorded_pipeline
 from sipts.attacks.generate import generate
 from sipts.attacks.loading import load_classifier
 from sipts.errors import SiptsError
 from sipts.images.preparing import prepare
+from sipts.images.recorded_pipelines import recorded_pipeline
 from sipts.pipeline import Pipeline
 from tests.attacks import tiny
 from tests.pictures import photos

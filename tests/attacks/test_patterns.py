@@ -7,7 +7,8 @@ import torch
 from sipts.attacks import pattern_sets, patterns
 from sipts.attacks.classifier import logits, to_floats
 from sipts.attacks.generate import generate
-from sipts.images.dataset import make_dataset, patterns_of, sources
+from sipts.images.chunks import sources
+from sipts.images.dataset import make_dataset, patterns_of
 from sipts.images.originals import original_and_pattern
 from sipts.images.split import FOLDS, TEST, split
 from sipts.pipeline import Pipeline

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from sipts.errors import SiptsError
 from sipts.pipeline import CropRounding, Interpolation, Pipeline
-from sipts_cli import pipeline_options as options
-from sipts_cli.pipeline_options import as_options, parse_pipeline
+from sipts.pipeline_text import as_options, parse_pipeline
+from sipts_cli import options
 
 sides, levels = st.integers(1, 8192), st.integers(0, 255)
 sizes = st.none() | sides | st.tuples(sides, sides)
@@ -29,15 +29,9 @@ app = typer.Typer()
 
 
 @app.command()
-def show(
-    resize: options.ResizeOption = None,
-    crop: options.CropOption = None,
-    interpolation: options.InterpolationOption = None,
-    crop_rounding: options.CropRoundingOption = None,
-    exif_rotation: options.ExifRotationOption = False,
-    background: options.BackgroundOption = None,
-):
-    pipeline = parse_pipeline(resize, crop, interpolation, crop_rounding, exif_rotation, background)
+@options.with_pipeline
+def show(**steps):
+    pipeline = parse_pipeline(**steps)
     print((pipeline or Pipeline()).model_dump_json())
 
 

@@ -14,13 +14,13 @@ from PIL import Image
 from sipts.attacks import clean_images
 from sipts.attacks.catalogue import NAMES, PATTERNS, WITH_EPS
 from sipts.attacks.classifier import logits, to_floats
-from sipts.attacks.dataset import recorded_pipeline
 from sipts.attacks.generate import generate
 from sipts.attacks.resampling import approximately_prepared, to_original, to_prepared
 from sipts.errors import SiptsError
 from sipts.images.batch import digest
 from sipts.images.originals import original_and_pattern
 from sipts.images.preparing import prepare
+from sipts.images.recorded_pipelines import recorded_pipeline
 from sipts.pipeline import Interpolation, Pipeline
 from tests.attacks import tiny
 

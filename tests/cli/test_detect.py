@@ -60,7 +60,7 @@ def test_nothing_in_a_folder_passes_without_a_word(cli, model, found, sets, fold
     for ran in cli("detect", model, folder, "--json"), cli(*evaluate):
         assert (ran.status, "Skipped 2 files" in ran.err) == (0, True)
 
-    Image.fromarray(np.load(sets["signs"])[found.model.score(sets["signs"]).argmax()]).save("in/.hidden.png")
+    Image.fromarray(np.load(sets["signs"])[found.model.score(sets["signs"]).argmax()][::-1]).save("in/.hidden.png")
     assert cli("detect", model, folder).status == 1
     assert cli(*evaluate).json["clean_images"] == 3
 
@@ -94,16 +94,16 @@ def test_a_pytorch_file_is_read_from_the_command_line(cli, model, found, sets):
 
 def test_the_pipeline_in_the_file_applies_unless_images_are_prepared(cli, found, sets):
     found.model.changed(pipeline=Pipeline(resize=40, crop=20)).save("piped.sipts")
-    piped, images = sipts.load("piped.sipts"), np.load(sets["signs"])
+    piped, images = sipts.load("piped.sipts"), np.load(sets["fresh"])
     zoomed = np.array([Image.fromarray(x).resize((40, 40), Image.BILINEAR).crop((10, 10, 30, 30)) for x in images])
     for flags, seen in ([], zoomed), (["--prepared"], images):
         expected = found.model.score(seen).tolist()
-        lines = cli("detect", "piped.sipts", sets["signs"], "--json", *flags).out.splitlines()
+        lines = cli("detect", "piped.sipts", sets["fresh"], "--json", *flags).out.splitlines()
         assert [json.loads(line)["score"] for line in lines] == expected
         assert piped.score(images, prepared=bool(flags)).tolist() == expected
         assert piped.predict(images, prepared=bool(flags)).tolist() == found.model.predict(seen).tolist()
-        ran = cli("evaluate", "piped.sipts", "--clean", sets["signs"], f"--attack=x={sets['signs']}", "--json", *flags)
-        assert ran.json == sipts.evaluate(found.model, seen, {"x": seen}).model_dump(mode="json")
+        ran = cli("evaluate", "piped.sipts", "--clean", sets["fresh"], f"--attack=x={sets['fresh']}", "--json", *flags)
+        assert ran.json["attacks"] == sipts.evaluate(found.model, seen, {"x": seen}).model_dump(mode="json")["attacks"]
 
 
 def test_a_dataset_remembers_that_it_is_prepared(cli, folder):

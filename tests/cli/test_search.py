@@ -1,3 +1,4 @@
+import os
 import shlex
 from pathlib import Path
 
@@ -70,7 +71,27 @@ def test_repeats_are_compared(search):
 
 
 def test_what_the_demo_suggests_runs(cli):
-    lines = cli("demo", "--population", 6, "--generations", 2).out.splitlines()
+    lines = cli("demo", "--population", 6, "--generations", 2, "--features", "texture", "--copies", 1).out.splitlines()
     commands = [shlex.split(line)[1:] for line in lines if line.startswith("  sipts") and "PATH" not in line]
     assert [cli(*command).status for command in commands] == [1, 0, 0]
     assert Path("demo.sipts").exists()
+
+
+def test_out_replaces_a_sipts_and_no_images(search, sets, model):
+    Path("in").mkdir()
+    Path("in/grey.pgm").write_text("P2 20 20 255 " + "9 " * 400)
+    for precious in Path(sets["clean"]), Path(sets["dots"]), Path("in/grey.pgm"):
+        before = precious.read_bytes()
+        assert "would be lost" in search("--clean", "in", "--out", precious).err
+        assert precious.read_bytes() == before
+    assert search("--out", model).status == 0
+    assert sipts.load(model).attacks == ("signs",)
+
+
+def test_a_reader_that_leaves_does_not_fail_the_job(spawn, sets, store):
+    reading, writing = os.pipe()
+    os.close(reading)
+    inputs = "--clean", sets["clean"], "--attack", f"signs={sets['signs']}"
+    spawn("search", *inputs, "--generations", 1, "--strict", stdout=writing, stderr=writing).wait()
+    os.close(writing)
+    assert store.jobs.get(1).state == "done"

@@ -16,7 +16,7 @@ from tests.servers import eventually
 
 SIPTS = [sys.executable, "-m", "sipts_cli"]
 RIGGED_WORKER = [sys.executable, Path(__file__).with_name("rigged_worker.py")]
-SETTINGS = {"population": 8, "generations": 4, "strict": True, "shard_size": 60}
+SETTINGS = {"population": 8, "generations": 4, "strict": True, "copies": 2, "shard_size": 60}
 
 
 def submit(store, sets, attacks=("signs", "dots"), **changes):

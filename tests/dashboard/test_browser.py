@@ -106,6 +106,7 @@ def test_from_an_empty_installation_to_a_verdict(back_end, launch, tab, sets):
     tab.get_by_text("Advanced").click()
     enter(tab, "Population", 12)
     enter(tab, "Generations", 3)
+    enter(tab, "Copies", 2)
     press(tab, "Start search")
     arrive(tab, "Job 1 done")
     expect(tab.get_by_role("table", name="test figures")).to_contain_text(ODD_NAME)
@@ -121,7 +122,7 @@ def test_from_an_empty_installation_to_a_verdict(back_end, launch, tab, sets):
     with open_store() as store:
         job = store.jobs.get(1)
     assert (job.settings.population, job.settings.generations) == (12, 3)
-    assert [row["Attack"] for row in rows] == [f"'{ODD_NAME}"] * job.evaluations
+    assert [row["Attack"] for row in rows].count(f"'{ODD_NAME}") == job.evaluations
 
     choose(tab, "Show", "Finalists, best F1 first")
     expect(tab.get_by_text("Showing 1 to")).to_be_visible()

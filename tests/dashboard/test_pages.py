@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from sipts import Settings
+from sipts.pipeline import Pipeline
 from sipts_dashboard.pages import job as job_page
 from sipts_dashboard.ui import presses, routes, text
 from sipts_orchestrator.running import run_to_end
@@ -56,7 +57,8 @@ def test_the_form_has_every_setting_and_explains_a_refusal(view, search, store):
     search(signs="signs")
     form = view("search", clone="1", method="paper")
     kinds = "selectbox", "multiselect", "toggle", "number_input", "text_input", "text_area"
-    assert {widget.key for kind in kinds for widget in getattr(form, kind)} >= Settings.model_fields.keys()
+    wanted = {*Settings.names_for("paper"), *Pipeline.model_fields} - {"pipeline"}
+    assert {widget.key for kind in kinds for widget in getattr(form, kind)} >= wanted
     form.text_area("start_with").set_value("sparkle")
     assert "No filter named" in html(button(form, "Start search").click().run())
     assert len(store.jobs.page()) == 1

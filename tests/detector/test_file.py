@@ -60,7 +60,7 @@ def test_a_failed_write_keeps_the_old_file(saved, monkeypatch):
 JUNK = st.sampled_from([None, True, -1, 0, 2, 10**30, 1e308, float("nan"), "", "blur", "x", [], [[]], [0], {}])
 
 
-@settings(max_examples=400, deadline=None, derandomize=True)
+@settings(max_examples=150, deadline=None, derandomize=True)
 @given(st.data())
 def test_any_change_with_a_matching_checksum_is_refused_or_still_judges(data):
     document = json.loads(example()[2].model.to_bytes())

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sipts
-from sipts.detector.members import fuse
+from sipts.detector.teams import Team, Voting
 from tests.pictures import QUICK, dense, example, photos
 
 
@@ -41,8 +41,8 @@ def test_a_verdict_is_that_of_the_drawn_set(model):
 
 def test_a_sets_score_is_the_highest_mean_of_its_voters():
     logits = np.float32([[[1], [8]], [[3], [-2]], [[9], [4]]])
-    votes = np.array([[True, False], [True, True], [False, True]])
-    assert fuse(logits, votes, np.array([[0, 1], [0, 2]])).tolist() == [[2], [4]]
+    teams = [Team(catches=["a"], attack=0, voters=[0, 1]), Team(catches=["b"], attack=1, voters=[1, 2], offset=0.5)]
+    assert Voting.of(teams, 3).scores(logits, np.array([[0, 1], [0, 2]])).tolist() == [[2], [4.5]]
 
 
 def test_the_draw_is_even_and_follows_the_key_the_secret_and_every_pixel(model, monkeypatch):

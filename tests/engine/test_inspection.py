@@ -4,7 +4,7 @@ import pytest
 from sipts import Settings
 from sipts.engine.inspection import differences, example, explain, filter_steps, inspect
 from sipts.engine.local import thread_runner
-from sipts.engine.plan import make_plan
+from sipts.engine.planning import make_plan
 from sipts.engine.stages import JobStages
 from sipts.images.batch import Batch, digest
 from sipts.images.dataset import make_dataset
@@ -49,10 +49,10 @@ def test_an_inspection_matches_the_members_own_figures(best_f1):
     assert np.abs(pair.clean.astype(int) - pair.attacked).max() <= 1
 
 
-def test_the_opinions_add_up_to_the_score():
+def test_the_highest_team_gives_the_score():
     _, attacks, result = pictures.example()
-    verdict, opinions = explain(result.model, Batch(attacks["dense"][:1], ["one"]))
-    means = [np.mean([o.votes[attack] for o in opinions if attack in o.votes]) for attack in attacks]
-    assert verdict.score == pytest.approx(max(means), rel=1e-5)
-    verdict, opinions = explain(result.model, Batch(pictures.photos(1, height=90, width=90), ["large"]))
-    assert (verdict.adversarial, opinions) == (None, [])
+    why = explain(result.model, Batch(attacks["dense"][:1], ["one"]))
+    assert why.teams[0].score == why.verdict.score > why.teams[-1].score
+    assert {name for team in why.teams for name in team.voters} == set(why.verdict.members)
+    why = explain(result.model, Batch(pictures.photos(1, height=90, width=90), ["large"]))
+    assert (why.verdict.adversarial, why.teams) == (None, [])

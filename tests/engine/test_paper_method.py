@@ -7,7 +7,7 @@ from sipts.features.histogram import each_image, whole_block
 from sipts.filters.linear import blur
 from sipts.fitness import histogram_distances as paper
 from sipts.rules.histogram_decisions import UNIT, Nearest, Neighbours, Range
-from tests.pictures import QUICK, dense, photos, planes
+from tests.pictures import SHORT, dense, photos, planes
 
 CLOCKWISE = [(0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0)]
 
@@ -73,7 +73,7 @@ def test_the_three_rules():
 )
 def test_every_variant_finds_a_plain_attack_and_survives_its_file(options):
     attacked = dense(photos(100, 1), strength=20)
-    chosen = QUICK | {"fitness": "euclidean", "start_with": ["adaptive_smoothing"]} | options
+    chosen = SHORT | {"fitness": "euclidean", "start_with": ["adaptive_smoothing"]} | options
     result = sipts.search(photos(200), {"noise": attacked}, method="paper", best_f1=True, **chosen)
     assert result.report.attacks["noise"].f1 > 0.9
     assert np.array_equal(sipts.Sipts.from_bytes(result.model.to_bytes()).score(attacked), result.model.score(attacked))

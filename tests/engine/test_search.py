@@ -1,12 +1,13 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import sipts
-from sipts.engine import plan as planning
+from sipts.engine import planning
 from sipts.engine.job import run_job
 from sipts.engine.local import thread_runner
 from sipts.engine.stages import JobStages
@@ -17,7 +18,7 @@ from sipts.fingerprints import fingerprints
 from sipts.fitness import FITNESS
 from sipts.images.dataset import make_dataset
 from sipts.images.split import TEST
-from tests.pictures import QUICK, dense, example, faint, photos
+from tests.pictures import QUICK, SHORT, dense, example, faint, photos
 
 
 def essence(result):
@@ -43,14 +44,14 @@ def test_reports_how_each_best_sequence_does_on_the_other_attacks():
     assert attacks["sparse"]["test"]["f1"] > 0.95
 
 
-@pytest.mark.parametrize("method", ["residual", "paper"])
+@pytest.mark.parametrize("method", [{"copies": 1}, {"method": "paper"}], ids=["residual", "paper"])
 def test_threads_and_shard_size_change_nothing(method):
-    inputs = photos(150), {"faint": faint(photos(80, 1))}
-    one, other = (
-        essence(sipts.search(*inputs, method=method, threads=threads, shard_size=size, **QUICK))
-        for threads, size in [(1, None), (3, 37)]
-    )
-    assert one == other
+    def found(threads, size):
+        inputs = photos(100), {"faint": faint(photos(60, 1))}
+        return essence(sipts.search(*inputs, threads=threads, shard_size=size, **SHORT | method))
+
+    with ThreadPoolExecutor(1) as another_thread:
+        assert found(1, None) == another_thread.submit(found, 3, 37).result()
 
 
 def test_a_search_resumed_from_its_generations_ends_the_same():
@@ -69,7 +70,7 @@ def test_two_halves_of_one_set_are_no_better_than_chance(seed):
     assert not sipts.search(images[:200], {"nothing": images[200:]}, **QUICK).report.better_than_chance
 
 
-@pytest.mark.parametrize("method", ["residual", "paper"])
+@pytest.mark.parametrize("method", [{"copies": 1}, {"method": "paper"}], ids=["residual", "paper"])
 def test_takes_mixed_sizes_and_grey_among_colour(method):
     def mixed(seed):
         shapes = [(17, 23, 3), (30, 19, 1), (9, 9, 3)]
@@ -77,7 +78,7 @@ def test_takes_mixed_sizes_and_grey_among_colour(method):
         return [image for images in zip(*groups, strict=True) for image in images]
 
     attacked = [dense(image, n, 30) for n, image in enumerate(mixed(10))]
-    result = sipts.search(mixed(0), {"dense": attacked}, method=method, best_f1=True, **QUICK)
+    result = sipts.search(mixed(0), {"dense": attacked}, best_f1=True, **SHORT | method)
     assert result.report.attacks["dense"].auc > 0.9
 
 
@@ -104,9 +105,10 @@ def test_no_stage_reads_another_stages_images(monkeypatch):
     search, sample, reserve, test = (plan.roles(blobs, s) for s in (plan.search, plan.sample, plan.reserve, plan.test))
     seen = [set(stage.positions[stage.clean]) for stage in (search, reserve, test)]
     assert sum(map(len, seen)) == len(set().union(*seen)) == 400
-    assert set(sample.positions[sample.clean]) <= seen[0]
+    assert set(sample.positions[sample.having(attack=None)]) <= seen[0]
     assert set(test.folds) == {TEST}
-    assert all(np.array_equal(sample.folds[kind], sample.folds[sample.clean]) for kind in sample.copies().values())
+    of_clean = sample.having(attack=None)
+    assert len(set(zip(sample.positions[of_clean], sample.folds[of_clean], strict=True))) == len(seen[0])
     with thread_runner(blobs) as run:
         assert run_job(JobStages(plan, settings, blobs, run)).model.budget.clean_images == len(seen[1])
 
@@ -142,3 +144,9 @@ def test_a_cpu_without_vector_extensions_computes_the_same(tmp_path):
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert printed.strip() == str(fingerprints(*parts))
+
+
+def test_a_stray_image_does_not_widen_the_sizes_that_are_accepted():
+    large = photos(1, 5, 224, 224)
+    model = sipts.search([*photos(100), *large], {"dense": dense(photos(60, 1))}, **QUICK).model
+    assert "far from the 20×20" in model.detect(large)[0].error

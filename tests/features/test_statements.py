@@ -80,7 +80,8 @@ def test_a_step_along_a_statements_gradient_moves_the_real_features_that_way(nam
     images = variable(attacked[0])
     stated = FEATURE_SETS[name].statement(images, variable(attacked[1])).reshape(goal.shape)
     (gradient,) = torch.autograd.grad((stated - torch.tensor(goal)).square().sum(), images)
-    moved = (images.detach() - gradient.sign()).clamp(0, 255).byte().numpy()
+    step = gradient.sign() * (gradient.abs() >= gradient.abs().median())  # A level at every pixel would overshoot.
+    moved = (images.detach() - step).clamp(0, 255).byte().numpy()
     after = by_region(FEATURE_SETS[name].of(moved, attacked[1]))
     assert np.mean(np.square(after - goal).sum((1, 2)) < np.square(before - goal).sum((1, 2))) > 0.8
 

@@ -75,6 +75,7 @@ PLAIN = {
     "additive_noise": (lambda image: noisy(image) % 256, 0),
     "bilateral_smoothing": (by_plane(lambda plane: cv2.bilateralFilter(plane, 9, 50, 10**0.5)), 4),
     "bit_depth": (lambda image, bits: np.rint(image / 255 * (2**bits - 1)) * 255 / (2**bits - 1), 0.5),
+    "blank": (np.zeros_like, 0),
     "blur": (by_plane(blur), 1.5),
     "clipped_noise": (lambda image: noisy(image).clip(0, 255), 0),
     "desalt": (lambda image: np.where((image == 0) | (image == 255), median(image), image), 0),

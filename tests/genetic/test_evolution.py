@@ -3,8 +3,10 @@ from random import Random
 import pytest
 
 from sipts import SiptsError, sequences
+from sipts.filters.registry import FILTERS
 from sipts.genetic.breeders import breeder_for
 from sipts.genetic.evolution import Evolution
+from sipts.methods import METHODS
 from sipts.settings import Settings
 
 TARGET = ["blur", "thinning", "sharpen", "additive_noise"]
@@ -16,7 +18,8 @@ def closeness(sequence):
 
 def run(fitness=closeness, order=list, **options):
     settings = Settings.of(**options)
-    evolution = Evolution(breeder_for(settings, 3), ["a"], settings, Random(settings.seed))
+    breeder = breeder_for(settings, 3, FILTERS.names(), METHODS[settings.method].features[:1])
+    evolution = Evolution(breeder, ["a"], settings, Random(settings.seed))
     history = []
     while populations := evolution.ask():
         history.append(populations["a"])

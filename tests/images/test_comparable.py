@@ -13,8 +13,8 @@ def check(clean, attack):
     check_comparable(make_dataset(clean, blobs), {"pgd": make_dataset(attack, blobs)}, blobs)
 
 
-def lossy(images):
-    return Batch(images, ["x.jpg"] * len(images), lossy=True)
+def lossy(images, encoding="jpeg 95"):
+    return Batch(images, ["x.jpg"] * len(images), lossy=True, encodings=[encoding] * len(images))
 
 
 def test_fair_sets_pass(photos):
@@ -51,6 +51,8 @@ def test_failed_attacks_that_were_left_as_their_originals_are_not_used(photos, f
         (lambda make: (make(40), make(40, channels=1)), "is grey"),
         (lambda make: (make(40), lossy(make(40, seed=1))), "only attack 'pgd' was saved in a lossy"),
         (lambda make: (lossy(make(40)), make(40, seed=1)), "only the clean set was saved in a lossy"),
+        (lambda make: (lossy(make(40)), lossy(make(40, seed=1), "jpeg 75")), "as jpeg 75 and the clean set as jpeg 95"),
+        (lambda make: (lossy(make(40)), lossy(make(40, seed=1), "webp")), "saved as webp"),
     ],
 )
 def test_refusals_name_the_cause(photos, sets, cause):

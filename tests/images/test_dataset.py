@@ -7,7 +7,8 @@ from PIL import Image
 from sipts.errors import SiptsError
 from sipts.images import dataset as dataset_module
 from sipts.images.batch import Batch, with_channels
-from sipts.images.dataset import Dataset, image_at, load_chunk, make_dataset, sources
+from sipts.images.chunks import load_chunk, sources
+from sipts.images.dataset import Dataset, image_at, make_dataset
 from sipts.pipeline import Pipeline
 
 
@@ -78,7 +79,9 @@ def test_a_dataset_knows_whether_it_has_been_through_the_pipeline(photos):
         ({}, "32×24", False),
         ({"pipeline": pipeline.model_copy(update={"resize": None, "crop": None})}, "32×24", False),
         ({"pipeline": pipeline}, "10×10", True),
-        ({"pipeline": pipeline, "prepared": True}, "32×24", True),
+        ({"prepared": True}, "32×24", True),
+        ({"pipeline": Pipeline(resize=48, crop=(24, 32)), "prepared": True}, "32×24", True),
+        ({"pipeline": pipeline, "prepared": True}, "10×10", True),
     ]:
         dataset = make_dataset(photos(2), {}, **options)
         assert (str(dataset.sizes), dataset.prepared) == (size, prepared)

@@ -82,3 +82,5 @@ def test_opencvs_resize_is_given_the_height_and_width_in_its_own_order():
 def test_a_strip_that_would_grow_huge_is_refused():
     with pytest.raises(SiptsError, match="once resized"):
         prepare(Pipeline(resize=256, crop=224), noise(1, 5000))
+    with pytest.raises(SiptsError, match="over 100 times as long"):
+        prepare(Pipeline(resize=256, crop=224), noise(1, 200))

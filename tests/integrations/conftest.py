@@ -4,6 +4,7 @@ import pytest
 import sipts
 from sipts.demo import sample
 from sipts.images.read import read
+from tests.pictures import QUICK
 
 
 @pytest.fixture(scope="package")
@@ -16,7 +17,7 @@ def digits():
 
 @pytest.fixture(scope="package")
 def model(digits):
-    return sipts.search(digits[0], {"fgsm": digits[1]}, population=6, generations=2).model
+    return sipts.search(digits[0], {"fgsm": digits[1]}, **QUICK).model
 
 
 @pytest.fixture(scope="package")

@@ -13,8 +13,9 @@ from sipts.images.read import read
 from sipts.integrations.art import SiptsDetector
 from sipts.integrations.sklearn import SiptsClassifier
 from sipts.pipeline import Pipeline
+from tests.pictures import QUICK, SHORT
 
-TINY = {"population": 6, "generations": 2}
+TINY = {**SHORT, "settings": QUICK}
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def test_the_estimator_cross_validates_on_flat_rows(labelled):
 
 def test_the_estimator_agrees_with_its_sipts(labelled):
     images, labels = labelled
-    estimator = clone(SiptsClassifier(settings={"length": 2}, **TINY)).set_params(fpr=0.05)
+    estimator = clone(SiptsClassifier(settings=QUICK | {"length": 2}, **SHORT)).set_params(fpr=0.05)
     with pytest.raises(NotFittedError):
         estimator.predict(images)
     model = estimator.fit(images, labels, attacks=np.where(labels, "fgsm", "")).model_
@@ -49,7 +50,7 @@ def test_labels_must_be_clean_or_adversarial(mixed, labels):
 def test_the_art_detector_fits_on_one_hot_labels(labelled):
     images, labels = labelled
     x = (images.transpose(0, 3, 1, 2) / 255).astype(np.float32)
-    detector = SiptsDetector(**TINY)
+    detector = SiptsDetector(**QUICK)
     assert isinstance(detector, EvasionDetector)
     detector.fit(x, np.eye(2)[labels], batch_size=32, nb_epochs=1)
     report, flagged = detector.detect(x)

@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 
 from sipts import SiptsError
-from sipts.assembly.assemble import PoolChoices
-from sipts_assembly.add_attack import add_attack
+from sipts.assembly.selection import PoolChoices
+from sipts_assembly.add_attack import add_attacks
 from sipts_assembly.cache import AssemblerCache
 from sipts_assembly.stored_jobs import assemble, assembler_for
 from sipts_orchestrator.running import run_to_end
@@ -24,7 +24,7 @@ def test_jobs_assemble_on_all_their_attacks_as_wished(store, runners, queue):
     best = [run_to_end(store, runners, job).best for job in jobs]
     unwanted = best[0]["signs"].sequence
     model = assemble(store, runners, jobs, choices=PoolChoices(pin=["median > median > median"], exclude=[unwanted]))
-    members = {member.sequence for member in model.members}
+    members = {member.name for member in model.members}
     assert (model.attacks, model.lineage.jobs) == (("signs", "dots"), jobs)
     assert "median > median > median" in members
     assert unwanted not in members
@@ -41,7 +41,7 @@ def test_jobs_on_different_clean_sets_are_refused(store, runners, queue):
 
 def test_adding_an_attack_searches_only_that_one(store, runners, queue, sets):
     old = run_to_end(store, runners, queue("signs")).model
-    new = add_attack(store, runners, old, "dots", sets["dots"])
+    new = add_attacks(store, runners, old, {"dots": sets["dots"]})
     assert new.attacks == ("signs", "dots")
     assert [list(store.jobs.get(job).attacks) for job in new.lineage.jobs] == [["signs"], ["dots"]]
     assert all(figures.better_than_chance for figures in new.test.attacks.values())

@@ -67,7 +67,7 @@ def test_migrations_worker_demo_service_and_dashboard(start, postgres, redis, ta
     worker = start("worker", "--health-file", "alive")
     alive = tmp_path / "alive"
     eventually(lambda: worker.poll() is not None or (alive.exists() and alive.stat().st_mtime), seconds=300)
-    demo = start("demo", "--population", 6, "--generations", 2, "--json")
+    demo = start("demo", "--population", 6, "--generations", 2, "--copies", 1, "--json")
     eventually(lambda: worker.poll() is not None or demo.poll() is not None, seconds=300)
     assert (worker.poll(), demo.poll()) == (None, 0)
     assert json.load(demo.stdout)["published"] == "demo:1"

@@ -14,7 +14,8 @@ def detector():
     """A SIPTS of several members that catches strong sign noise on the tiny stripes."""
     clean, others = tiny.images(200, seed=2)[0], tiny.images(200, seed=3)[0]
     noisy = (others + np.random.default_rng(0).choice([-6, 6], others.shape)).astype(np.uint8)
-    return sipts.search(clean, {"signs": noisy}, population=8, generations=1, strict=True).model
+    settings = {"features": ["texture"], "filters": ["predict", "soften", "median", "blur"], "strict": True}
+    return sipts.search(clean, {"signs": noisy}, population=8, generations=1, **settings).model
 
 
 @pytest.fixture(scope="session")

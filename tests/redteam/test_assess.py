@@ -47,7 +47,8 @@ def test_more_steps_and_budgets_never_look_weaker(run):
 
 def test_thresholds_keep_to_their_false_positive_rates_and_the_key_changes_nothing(detector, run):
     report = run(limit=4, budgets=[16])
-    assert [level.fpr for level in report.levels[1:]] == pytest.approx([0.01, 0.05, 0.5], abs=0.01)
+    for level, rate in zip(report.levels[1:], [0.01, 0.05, 0.5], strict=True):
+        assert rate - 2 / report.clean_images <= level.fpr <= rate
     assert run(detector.changed(key="1" * 64), limit=4, budgets=[16]) == report
 
 
@@ -76,7 +77,7 @@ def test_no_style_leaves_the_budget(detector, clean):
 
 def test_retries_buy_new_draws(detector, clean):
     planes = to_planes(tiny.images(1, seed=6)[0])
-    scores = np.sort(detector.scorer.member_scores(tiny.images(1, seed=6)[0])[0, detector.scorer.sets, 0, 0].mean(1))
+    scores = np.sort(detector.scorer.set_scores(tiny.images(1, seed=6)[0])[:, 0])
     assert len(scores) > 1
     torn = detector.changed(threshold=float(scores[:2].mean()))
     wrong_class = 1

@@ -6,6 +6,7 @@ import torch
 
 import sipts
 from sipts.detector.members import Member
+from sipts.detector.teams import Team
 from sipts.errors import SiptsError
 from sipts.features import FEATURE_SETS, Block, feature_set
 from sipts.kernels import to_pixels, to_planes
@@ -14,7 +15,7 @@ from sipts.redteam.filter_gradients import DifferentiableSequences, as_planes
 from sipts.redteam.surrogate import Surrogate
 from sipts.rules import Rule
 from tests.attacks import tiny
-from tests.pictures import dense
+from tests.pictures import dense, example
 
 
 def noisy(pixels):
@@ -111,7 +112,8 @@ def by_rows(detector, monkeypatch):
 
 
 def with_members(model, *members):
-    return model.changed(members=members, sets=(tuple(range(len(members))),))
+    everyone = tuple(range(len(members)))
+    return model.changed(members=members, sets=[everyone], teams=[Team(catches=["signs"], attack=0, voters=everyone)])
 
 
 def gradients_of_members(model, planes):
@@ -145,21 +147,8 @@ def test_a_member_with_no_statement_counts_without_a_gradient(detector, by_rows,
         Surrogate(with_members(detector, by_rows), planes)
 
 
-def test_a_team_reads_its_attacks_logits_and_is_skipped_where_it_has_no_voter():
-    rng = np.random.default_rng(0)
-    attacks = {
-        "signs": noisy(tiny.images(60, 3)[0]),
-        "dots": tiny.images(60, 4)[0] | (rng.random((60, 12, 12, 3)) < 0.1),
-    }
-    model = sipts.search(tiny.images(100, 2)[0], attacks, population=6, generations=1, strict=True).model
-    votes = rng.random((len(model.members), 6)) < 0.5
-    votes[:, 0], votes[:, 3] = True, False
-    logits = model.scorer.member_scores(attacks["signs"][:3])[0]
-    model.scorer.votes = votes
-    images = torch.tensor(to_planes(attacks["signs"][:3])).float().requires_grad_()
-    scores = Surrogate(model, as_planes(images)).scores(images)
-    for number, team in np.ndindex(scores.shape[:2]):
-        voters = [member for member in model.sets[number] if votes[member, team]]
-        expected = logits[voters, team % 2].mean(0) if voters else -np.inf
-        np.testing.assert_allclose(scores[number, team].detach(), expected, rtol=1e-4, atol=1e-3)
-    assert torch.autograd.grad(scores.logsumexp(1).sum(), images)[0].isfinite().all()
+def test_the_surrogate_of_teams_with_offsets_gives_the_real_scores_and_every_member_a_gradient():
+    _, attacks, result = example()
+    assert any(team.offset for team in result.model.teams)
+    gradients = gradients_of_members(result.model, to_planes(attacks["dense"][:3]))
+    assert all(gradient.isfinite().all() and gradient.any() for gradient in gradients)

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import sipts
 from sipts.attacks.classifier import StandardClassifier, logits, to_floats
-from sipts.attacks.dataset import recorded_pipeline
 from sipts.attacks.resampling import covered_by, to_original
 from sipts.errors import SiptsError
 from sipts.images.batch import digest
 from sipts.images.preparing import prepare
+from sipts.images.recorded_pipelines import recorded_pipeline
 from sipts.kernels import to_planes
 from sipts.pipeline import Pipeline
 from sipts.redteam.assess import assess

@@ -29,7 +29,7 @@ def sipts(capsys, tmp_path, monkeypatch):
 def test_from_a_classifier_to_a_hardened_sipts_and_its_report(sipts, tmp_path):
     tiny.write_folder(tmp_path / "photos", *tiny.images(150, seed=7))
     tiny.write_folder(tmp_path / "held-out", *tiny.images(60, seed=8))
-    search = "search --clean photos --attack fgsm=fgsm.zip --population 4 --generations 1 --publish guard"
+    search = "search --clean photos --attack fgsm=fgsm.zip --population 4 --generations 1 --copies 1 --publish guard"
     redteam = f"redteam guard {CLASSIFIER} --steps 30 --budget 32"
 
     sipts(f"attack {CLASSIFIER} --clean photos --attack fgsm --out fgsm.zip")

@@ -5,13 +5,14 @@ import pytest
 import sipts
 from sipts.demo import sample
 from sipts.images.decoding import decode
+from tests.pictures import QUICK
 from tests.service.serving import serving
 
 
 @pytest.fixture(scope="package")
 def model():
     clean, attacks = sample()
-    return sipts.search(clean, {"fgsm": attacks["fgsm"]}, population=6, generations=2).model
+    return sipts.search(clean, {"fgsm": attacks["fgsm"]}, **QUICK).model
 
 
 @pytest.fixture(scope="package")

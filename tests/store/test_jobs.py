@@ -78,6 +78,8 @@ def test_a_finished_job_keeps_what_the_library_finds(store, job, found):
     with store.db.read() as connection:
         rows = connection.execute(select(tables.evaluations)).all()
     assert len(rows) == 2 * found.evaluations
-    assert sum(row.validation_f1 is not None for row in rows) == 2 * len(found.finalists)
+    assert sum(row.validation_f1 is not None for row in rows) == 2 * len(
+        found.finalists.keys() & {row.sequence for row in rows}
+    )
     picks = {row.attack: (row.sequence, row.test_f1) for row in rows if row.best}
     assert picks == {attack: (best.sequence, found.report.attacks[attack].f1) for attack, best in found.best.items()}

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import streamlit as st
 
-from sipts.assembly.assemble import PoolChoices
+from sipts.assembly.selection import PoolChoices
 from sipts.detector.members import Member
 from sipts.detector.model import Sipts
 from sipts_assembly.stored_jobs import Assembler
@@ -85,7 +85,7 @@ def _matrix(assembler: Assembler, model: Sipts | None, jobs: Sequence[Job]) -> N
             **routes.in_url("figure"),
         )
     attacks = assembler.fitted.attacks
-    pooled = {member.name: member.covers for member in model.members} if model else {}
+    pooled = {member.name: model.covered_by(member.name) for member in model.members} if model else {}
 
     def value(attack: str, member: Member) -> float:
         return getattr(member.validation[attack], FIGURES[chosen])
@@ -113,5 +113,5 @@ def _matrix(assembler: Assembler, model: Sipts | None, jobs: Sequence[Job]) -> N
     )
     settings = assembler.stages.settings
     note = f"F1 is at the best threshold, and recall at {settings.fpr * 100:g}% false positives"
-    note += " on unprocessed images. Letting JPEG and resizing pass costs some of it." if settings.tolerant else "."
+    note += " on unprocessed images. Letting processed images pass costs some of it." if settings.tolerant else "."
     table("matrix", columns, ranked, note)

@@ -6,10 +6,13 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from sipts.detector.members import Member
+from sipts.detector.model import Sipts
 from sipts.settings import Settings
 from sipts_dashboard.ui import charts, reports, routes, text
 from sipts_dashboard.ui.layout import STAGES, columns, facts, header, notice, problems, progress_bar, section, tiles
 from sipts_dashboard.ui.tables import Column, paged
+from sipts_dashboard.uploads import as_uploaded
 from sipts_store import Store
 from sipts_store.history import Individual
 from sipts_store.jobs import Job
@@ -65,14 +68,22 @@ def _actions(store: Store, job: Job, place: DeltaGenerator) -> None:
 def _result(store: Store, job: Job) -> None:
     result = store.work.result(job.id)
     reports.warnings(result.model)
+    if suspects := result.suspects:
+        cure = "" if suspects.dropped else " A clone with “Drop suspects” leaves them out."
+        notice(f"{as_uploaded(str(suspects))}.{cure}", "warn")
     reports.headline(result.model, result.report, "test")
     figures, pool, publish = st.tabs(["Figures", "Pool", "Publish"], key="result", bind="query-params")
     with figures:
         reports.by_attack(result.report, "test")
     with pool:
-        reports.pool(result.model, lambda m: routes.SEQUENCES.url(sequence=m.name, job=job.id, on=m.covers[:1]))
+        reports.pool(result.model, partial(_member_url, job, result.model))
     with publish:
         reports.publish_form(store, result.model, lambda: result.model)
+
+
+def _member_url(job: Job, model: Sipts, member: Member) -> str:
+    covered = [attack for attack in model.covered_by(member.name) if attack in job.attacks]
+    return routes.SEQUENCES.url(sequence=member.name, job=job.id, on=covered[:1])
 
 
 def _search(store: Store, before: Job) -> None:
@@ -109,7 +120,9 @@ def _individuals(store: Store, job: Job, generations: dict[str, int]) -> None:
         "Individuals", "One generation's measures on the training images, fittest first. Only finalists have an F1."
     )
     with st.container(horizontal=True):
-        attack = st.selectbox("Attack", list(job.attacks), width=260, **routes.in_url("attack"))
+        attack = st.selectbox(
+            "Attack", list(dict.fromkeys([*job.attacks, *generations])), width=260, **routes.in_url("attack")
+        )
         asked = st.number_input(
             "Generation",
             1,

@@ -36,7 +36,7 @@ COLUMNS: list[Column[Event]] = [
 
 def page() -> None:
     store = current().store
-    actions = header("Monitor", f"What the service has flagged, up to the latest {Retention.count:,} inputs.")
+    actions = header("Monitor", f"What the service has flagged, up to {Retention.count:,} inputs.")
     if not store.events.page(limit=1):
         empty(
             "Nothing has been flagged", "Serve a published SIPTS with “sipts serve NAME”. What it flags shows up here."

@@ -6,11 +6,14 @@ from typing import Any, Literal, get_args, get_origin
 import streamlit as st
 from pydantic.fields import FieldInfo
 
-from sipts.engine.plan import MAX_ATTACKS
+from sipts.copies.processing import PROCESSING
+from sipts.engine.planning import MAX_ATTACKS
 from sipts.errors import SiptsError
 from sipts.features import FEATURE_SETS
 from sipts.filters.registry import FILTERS
 from sipts.methods import METHODS
+from sipts.pipeline import Pipeline
+from sipts.pipeline_text import MEANINGS, as_text, parse_pipeline
 from sipts.registry import Registry
 from sipts.settings import Settings
 from sipts_dashboard.installation import current
@@ -21,8 +24,13 @@ from sipts_orchestrator.submit import MAX_REPEATS, submit
 from sipts_store import Store
 
 BASIC = ("method", "fpr", "best_f1", "strict")
-LABELS = {"fpr": "False-positive budget", "best_f1": "Best F1 instead", "start_with": "Seed sequences"}
-PARTS: dict[str, Registry[Any]] = {"filters": FILTERS, "features": FEATURE_SETS}
+LABELS = {
+    "exif_rotation": "EXIF rotation",
+    "fpr": "False-positive budget",
+    "best_f1": "Best F1 instead",
+    "start_with": "Seed sequences",
+}
+PARTS: dict[str, Registry[Any]] = {"filters": FILTERS, "features": FEATURE_SETS, "processing": PROCESSING}
 """The settings that choose among installed parts."""
 BROWSER_INTEGERS = 2**53
 
@@ -45,6 +53,8 @@ def page() -> None:
         names[cloned.clean_id] if cloned else None,
         {names[id]: attack for attack, id in cloned.attacks.items()} if cloned else {},
     )
+    section("Pipeline", "What your software does to a file before the classifier sees it. Leave it empty for nothing.")
+    steps = _pipeline(cloned.settings.pipeline if cloned else None)
     section("Settings")
     chosen, repeats = _settings(cloned.settings.model_dump() if cloned else {})
     if (
@@ -52,6 +62,7 @@ def page() -> None:
         and clean
     ):
         with problems():
+            chosen["pipeline"] = parse_pipeline(**steps)
             _start(store, datasets[clean], [(name, datasets[dataset]) for name, dataset in attacks], chosen, repeats)
 
 
@@ -75,6 +86,27 @@ def _images(datasets: list[str], clean: str | None, named: dict[str, str]) -> tu
     return clean, attacks
 
 
+def _pipeline(start: Pipeline | None) -> dict[str, Any]:
+    typed = as_text(start) if start else {}
+    steps: dict[str, Any] = {}
+    for name, place in zip(MEANINGS, columns(len(MEANINGS)), strict=True):
+        label, kind = _label(name), Pipeline.model_fields[name].annotation
+        common = {"help": MEANINGS[name], **routes.in_url(name)}
+        if kind is bool:
+            steps[name] = place.toggle(label, name in typed, **common)
+        elif get_origin(kind) is Literal:
+            usual, *others = get_args(kind)
+            index = others.index(typed[name]) if name in typed else None
+            steps[name] = place.selectbox(label, others, index, placeholder=usual, **common)
+        else:
+            steps[name] = place.text_input(label, typed.get(name, ""), placeholder="None", **common).strip() or None
+    return steps
+
+
+def _label(name: str) -> str:
+    return LABELS.get(name, name.replace("_", " ").capitalize())
+
+
 def _settings(start: dict[str, Any]) -> tuple[dict[str, Any], int]:
     chosen: dict[str, Any] = {}
 
@@ -88,7 +120,7 @@ def _settings(start: dict[str, Any]) -> tuple[dict[str, Any], int]:
     ask(BASIC, [first, second, second, first])
     meaning = "Run this many jobs with consecutive seeds, to see which sequences are found every time."
     repeats = third.number_input("Repeats", 1, MAX_REPEATS, help=meaning, **routes.in_url("repeats"))
-    rest = [name for name in Settings.names_for(chosen["method"]) if name not in BASIC]
+    rest = [name for name in Settings.names_for(chosen["method"]) if name not in (*BASIC, "pipeline")]
     lists = [name for name in rest if get_origin(Settings.model_fields[name].annotation) is tuple]
     with st.expander("Advanced"):
         ask((name for name in rest if name not in lists), columns(len(rest) - len(lists)))
@@ -99,7 +131,7 @@ def _settings(start: dict[str, Any]) -> tuple[dict[str, Any], int]:
 def _widget(name: str, field: FieldInfo, start: dict[str, Any], usual: object) -> Any:
     """An empty field gives None, which leaves the setting to its default. `usual` is the method's own default."""
     value: Any = start.get(name, None if field.is_required() else field.default)
-    label, kind = LABELS.get(name, name.replace("_", " ").capitalize()), field.annotation
+    label, kind = _label(name), field.annotation
     common = {"help": field.description, **routes.in_url(name)}
     if kind is bool:
         return st.toggle(label, value, **common)

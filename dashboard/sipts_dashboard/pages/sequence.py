@@ -10,10 +10,10 @@ from cachetools import LRUCache, cached
 from sipts import metrics
 from sipts.assembly.fitting import FittedCandidates
 from sipts.candidates import Candidate, parse_candidate
-from sipts.engine.inspection import Inspection, differences, example, filter_steps, inspect
+from sipts.engine.inspection import Inspection, as_judged, differences, example, filter_steps, inspect
 from sipts.engine.plan import Plan
 from sipts.engine.stages import JobStages
-from sipts.images.dataset import Dataset, image_at
+from sipts.images.dataset import Dataset
 from sipts.sequences import parse
 from sipts_dashboard.installation import current
 from sipts_dashboard.ui import charts, routes, text
@@ -58,9 +58,9 @@ def show(store: Store, typed: str) -> None:
     section("What it gets wrong", "The worst first, with their scores.", "validation")
     left, right = st.columns(2, gap="large")
     with left:
-        _mistakes(store, plan.clean, inspection.false_alarms, "clean image", "flagged")
+        _mistakes(store, plan, plan.clean, inspection.false_alarms, "clean image", "flagged")
     with right:
-        _mistakes(store, plan.attacks[attack], inspection.misses, "attacked image", "missed")
+        _mistakes(store, plan, plan.attacks[attack], inspection.misses, "attacked image", "missed")
 
 
 @cached(LRUCache(16), lambda store, job, plan, sequence: (store, job.id, sequence), threading.Lock())
@@ -125,9 +125,11 @@ def _charts(inspection: Inspection) -> None:
         table("confusion", columns, rows)
 
 
-def _mistakes(store: Store, dataset: Dataset, wrong: Sequence[tuple[int, float]], kind: str, fault: str) -> None:
+def _mistakes(
+    store: Store, plan: Plan, dataset: Dataset, wrong: Sequence[tuple[int, float]], kind: str, fault: str
+) -> None:
     caption(f"{text.plural(len(wrong), kind)} {fault}")
-    images = ((*image_at(store.blobs, dataset, position), score) for position, score in wrong[:MISTAKES_SHOWN])
+    images = ((*as_judged(store.blobs, plan, dataset, position), score) for position, score in wrong[:MISTAKES_SHOWN])
     gallery(
         (picture(pixels, file_name(source)), [f"{score:.2f}", file_name(source)]) for source, pixels, score in images
     )

@@ -5,11 +5,11 @@ from functools import partial
 import streamlit as st
 
 from sipts.detector.model import Sipts
-from sipts.engine.inspection import MemberVote, differences, explain
+from sipts.engine.inspection import TeamVote, differences, explain
 from sipts.images.decoding import decode
 from sipts_dashboard.ui import reports, routes, text
 from sipts_dashboard.ui.layout import caption, facts, header, notice, problems, section, tiles
-from sipts_dashboard.ui.pictures import gallery, picture
+from sipts_dashboard.ui.pictures import gallery, picture, tinted
 from sipts_dashboard.ui.presses import once
 from sipts_dashboard.ui.tables import Column, table
 from sipts_store import NotFound, Store
@@ -17,6 +17,11 @@ from sipts_store.models import AliasMove, Published
 
 MAX_IMAGE_MB = 64
 
+TEAMS: list[Column[TeamVote]] = [
+    Column("Team for", lambda team: ", ".join(team.catches)),
+    Column("Voters", lambda team: ", ".join(team.voters)),
+    Column("Score", lambda team: team.score, "{:+.2f}".format),
+]
 MOVES: list[Column[AliasMove]] = [
     Column("Alias", lambda move: move.alias),
     Column("Version", lambda move: move.version),
@@ -41,7 +46,10 @@ def show(store: Store, published: Published) -> None:
     if model.test:
         reports.headline(model, model.test, "test")
     else:
-        notice("This version has no test figures, as its threshold was set anew.")
+        recalls = ", ".join(f"{attack} {text.percent(recall)}" for attack, recall in model.recall.items())
+        notice(
+            "This version has no test figures, as its threshold was set anew." + (recalls and f" Recall: {recalls}.")
+        )
     tabs = st.tabs(["Figures", "Try an image", "Aliases", "Lineage"], key="tab", bind="query-params")
     with tabs[0]:
         if model.test:
@@ -60,7 +68,9 @@ def _try(model: Sipts) -> None:
     file = st.file_uploader("Drop an image to see its verdict. It is not stored.", max_upload_size=MAX_IMAGE_MB)
     if not file:
         return
-    verdict, drawn = explain(model, decode(file.getvalue(), file.name, model.pipeline))
+    image = decode(file.getvalue(), file.name, model.pipeline)
+    explanation = explain(model, image)
+    verdict, stages = explanation.verdict, explanation.stages
     if verdict.score is None:
         notice(f"Not judged: {verdict.error}.", "bad")
         return
@@ -76,24 +86,19 @@ def _try(model: Sipts) -> None:
     )
     section(
         "Why",
-        "The members drawn for this image give log odds on the attacks they cover. The score is the highest mean.",
+        "The members drawn for this image vote in teams, in log odds. The score is that of the most suspicious team.",
     )
-    changes, gain = differences([member.stages for member in drawn])
+    changes, gain = differences(list(stages.values()))
+    seen = next(iter(stages.values()))[0]
+    evidence = tinted(seen, model.heat_map(image, prepared=True) - model.threshold)
     gallery(
         [
-            (picture(drawn[0].stages[0], file.name), ["Input"]),
-            *(
-                (picture(change, o.name), [f"Difference ×{gain}", o.name])
-                for o, change in zip(drawn, changes, strict=True)
-            ),
+            (picture(seen, file.name), ["Input"]),
+            (picture(evidence, "Evidence"), ["Evidence", "red where it looks attacked"]),
+            *((picture(x, name), [f"Difference ×{gain}", name]) for name, x in zip(stages, changes, strict=True)),
         ]
     )
-    votes = [Column(attack, partial(_vote, attack), "{:+.2f}".format) for attack in model.attacks]
-    table("votes", [Column("Member", lambda member: member.name, text.steps), *votes], drawn)
-
-
-def _vote(attack: str, member: MemberVote) -> float | None:
-    return member.votes.get(attack)
+    table("votes", TEAMS, explanation.teams)
 
 
 def _aliases(store: Store, published: Published) -> None:
@@ -122,7 +127,7 @@ def _lineage(store: Store, model: Sipts) -> None:
         ("Clean images", lineage.clean),
         *((f"Attack {name}", digest) for name, digest in lineage.attacks.items()),
     ]
-    settings = lineage.settings.model_dump(exclude_defaults=True)
+    settings = {name: getattr(lineage.settings, name) for name in lineage.settings.model_dump(exclude_defaults=True)}
     facts(
         [
             ("Made", f"{lineage.created} by sipts {lineage.code_version}, with the {model.method} method"),

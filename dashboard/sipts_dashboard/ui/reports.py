@@ -16,10 +16,6 @@ from sipts_dashboard.ui.tables import Column, table
 from sipts_store import Store
 from sipts_store.models import check_name
 
-NO_BETTER = (
-    "No better than chance: this cannot tell the attacked images from the clean ones, so it cannot be published."
-)
-
 FIGURES: list[Column[tuple[str, Figures]]] = [
     Column("Attack", lambda row: row[0]),
     Column("Images", lambda row: row[1].images, text.count),
@@ -32,11 +28,11 @@ FIGURES: list[Column[tuple[str, Figures]]] = [
 
 
 def warnings(model: Sipts) -> None:
-    if model.at_chance:
-        notice(NO_BETTER, "bad")
+    if reason := model.why_useless:
+        notice(f"This SIPTS {reason}, so it cannot be published.", "bad")
         return
     if model.uncovered:
-        notice(f"Uncovered attacks: {', '.join(model.uncovered)}. No member catches them well enough.", "warn")
+        notice(f"Uncovered attacks: {', '.join(model.uncovered)}. Most of their images pass.", "warn")
     if model.budget.shortfall:
         notice(model.budget.shortfall, "warn")
 
@@ -70,6 +66,26 @@ def by_attack(report: Report, part: str) -> None:
     note = f"F1 is for balanced classes, against {report.clean_images:,} clean images."
     note += f" No better than chance on {', '.join(at_chance)}." if at_chance else ""
     table(f"{part} figures", FIGURES, list(report.attacks.items()), note)
+    _deployment(report, part)
+
+
+def _deployment(report: Report, part: str) -> None:
+    def by_attack(recall: Callable[[str, str], float | None]) -> list[Column[str]]:
+        return [Column(name, partial(recall, name), lambda x: text.heat(x, text.percent(x))) for name in report.attacks]
+
+    if after := report.processing:
+        section("After processing", "Recall on copies of the images, as an upload form would receive them.", part)
+        harmless: list[Column[str]] = [
+            Column("Processing", str),
+            Column("False positives", lambda kind: after[kind].fpr, text.percent),
+            Column("95% interval", lambda kind: text.interval(after[kind].fpr_interval)),
+        ]
+        recalls = by_attack(lambda attack, kind: after[kind].recall.get(attack))
+        table(f"{part} processing", harmless + recalls, list(after), "Processing may also undo an attack.")
+    if rates := list(next(iter(report.attacks.values())).recall_at):
+        section("At other thresholds", "Recall on the images as they were given.", part)
+        recalls = by_attack(lambda attack, rate: report.attacks[attack].recall_at[rate])
+        table(f"{part} rates", [Column("False positives", str), *recalls], rates)
 
 
 def naming(report: Report, part: str) -> None:
@@ -86,7 +102,7 @@ def pool(model: Sipts, url: Callable[[Member], str] | None = None) -> None:
     section("Pool", "Each image is judged by one set of these, drawn by a keyed hash of its pixels.")
     columns: list[Column[Member]] = [
         Column("Member", lambda member: member.name, text.steps, url),
-        Column("Covers", lambda member: ", ".join(member.covers)),
+        Column("Covers", lambda member: ", ".join(model.covered_by(member.name))),
         Column("In draws", lambda member: share_of_draws(model, member.name), text.percent),
     ]
     table("pool", columns, model.members)
@@ -98,9 +114,10 @@ def share_of_draws(model: Sipts, member: str) -> float:
 
 def publish_form(store: Store, model: Sipts, finished: Callable[[], Sipts]) -> None:
     """`finished` gives the SIPTS with its test figures. It is not called before the user has decided."""
+    useless = bool(model.why_useless)
     with st.form("publish", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.text_input("Publish as", placeholder="A name, new or existing", width=320, disabled=model.at_chance)
-        asked = st.form_submit_button("Publish", type="primary", disabled=model.at_chance)
+        name = st.text_input("Publish as", placeholder="A name, new or existing", width=320, disabled=useless)
+        asked = st.form_submit_button("Publish", type="primary", disabled=useless)
     if asked:
         with problems():
             if not (name := name.strip()):

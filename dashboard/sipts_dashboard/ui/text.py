@@ -12,6 +12,8 @@ import streamlit as st
 from markupsafe import Markup, escape
 
 from sipts.metrics import Interval
+from sipts.pipeline import Pipeline
+from sipts.pipeline_text import as_options
 
 Tone = Literal["good", "warn", "bad", "info", "plain"]
 
@@ -62,6 +64,8 @@ def plural(number: int, noun: str) -> str:
 
 
 def setting(value: object) -> str | None:
+    if isinstance(value, Pipeline):
+        return as_options(value)
     return None if value is None else ", ".join(value) if isinstance(value, tuple) else str(value)
 
 

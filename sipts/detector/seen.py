@@ -1,0 +1,83 @@
+"""A SIPTS remembers the images that it was fitted on by short hashes, so that it is never measured on them."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sipts.copies.making import Copying, small_enough
+from sipts.detector.accepted import Accepted
+from sipts.errors import SiptsError
+from sipts.images.batch import Batch, Pixels, Unreadable, digests, with_channels
+from sipts.images.parallel import prepare_all
+from sipts.pipeline import Pipeline
+from sipts.threads import in_parallel
+
+HASH_BYTES = 6
+"""Among ten thousand hashes, a new image then matches one about three times in 10¹¹."""
+
+
+def remember(image_digests: NDArray[np.bytes_]) -> str:
+    return np.unique(image_digests.astype(f"S{HASH_BYTES}")).tobytes().hex(" ", HASH_BYTES)
+
+
+class UnseenImages:
+    """Passes originals on as they are scored, without those that a SIPTS remembers, and keeps some to copy."""
+
+    def __init__(self, remembered: str, accepted: Accepted, pipeline: Pipeline | None, copied: int) -> None:
+        self._hashes, self._accepted, self._pipeline = set(remembered.split()), accepted, pipeline
+        self._copied = copied
+        self._lowest: list[tuple[int, str, bytes, Pixels]] = []
+        self.left_out = 0
+        self.digests: list[bytes] = []
+
+    def batches(self, originals: Iterable[Batch | Unreadable], distinct: bool = False) -> Iterator[Batch]:
+        """One that cannot be judged is an error, never a clean or a caught image. `distinct` drops repeats too."""
+        for batch in map(readable, originals):
+            fresh = self._fresh(batch, distinct)
+            prepared = prepare_all(fresh, self._pipeline) if len(fresh) else ()
+            yield from map(readable, self._accepted.sift(prepared))
+        if not self.digests:
+            raise SiptsError(f"The SIPTS was fitted on all {self.left_out:,} of these images; give it others.")
+
+    def copies(self, kinds: Sequence[str]) -> Iterator[Batch]:
+        """For each kept image, in order of digest, a batch with a copy of each kind."""
+        copying, kept = Copying(kinds=tuple(kinds), each=len(kinds)), sorted(self._lowest, reverse=True)
+
+        def copy(entry: tuple[int, str, bytes, Pixels]) -> Batch:
+            _, source, digest, image = entry
+            original = with_channels(image[None], self._accepted.channels)[0]
+            return Batch(np.array(list(copying.copies(original, digest, 0, self._pipeline))), [source] * len(kinds))
+
+        for start in range(0, len(kept) if kinds else 0, 32):
+            yield from in_parallel(copy, kept[start : start + 32])
+
+    def _fresh(self, batch: Batch, distinct: bool) -> Batch:
+        rows = []
+        for row, digest in enumerate(digests(batch.pixels)):
+            if (short := digest[:HASH_BYTES].hex()) in self._hashes:
+                self.left_out += 1
+                continue
+            if distinct:
+                self._hashes.add(short)
+            rows.append(row)
+            self.digests.append(digest)
+            self._consider(batch.pixels[row], batch.sources[row], digest)
+        return Batch(batch.pixels[rows], [batch.sources[row] for row in rows])
+
+    def _consider(self, image: Pixels, source: str, digest: bytes) -> None:
+        """Those with the lowest digests are a fair sample that does not depend on order."""
+        rank = -int.from_bytes(digest + len(self.digests).to_bytes(8))
+        if len(self._lowest) < self._copied or (self._lowest and rank > self._lowest[0][0]):
+            heapq.heappush(
+                self._lowest, (rank, source, digest, small_enough(image, self._pipeline or Pipeline()).copy())
+            )
+            if len(self._lowest) > self._copied:
+                heapq.heappop(self._lowest)
+
+
+def readable(item: Batch | Unreadable) -> Batch:
+    if isinstance(item, Unreadable):
+        raise SiptsError(str(item))
+    return item

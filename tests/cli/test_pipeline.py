@@ -1,0 +1,72 @@
+"""A search through the user's own resize and crop."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import sipts
+from sipts.attacks.dataset import Example, write_dataset
+from sipts.images.preparing import prepare
+from sipts.pipeline import Pipeline
+from sipts_orchestrator.submit import submit
+from sipts_store.importing import import_dataset
+from tests.pictures import QUICK, dense, photos
+
+PIPELINE = Pipeline(resize=24, crop=20)
+OPTIONS = "--resize", 24, "--crop", 20
+SEARCH = "search", "--population", 6, "--generations", 1, "--features", "texture", "--copies", 6, "--out", "m.sipts"
+
+
+def originals(count, seed):
+    sizes = np.random.default_rng(seed).integers(26, 40, (count, 2)).tolist()
+    return [photos(1, 1000 * seed + n, *size)[0] for n, size in enumerate(sizes)]
+
+
+def attacked(count, seed):
+    return [dense(image, n, 12) for n, image in enumerate(originals(count, seed))]
+
+
+def zipped(path, images, pipeline=None):
+    write_dataset(path, (Example(f"{n}.png", image) for n, image in enumerate(images)), pipeline)
+    return path
+
+
+@pytest.fixture
+def clean(tmp_path):
+    return zipped(tmp_path / "clean.zip", originals(120, 0))
+
+
+def test_any_photo_then_gets_the_verdict_of_its_prepared_pixels(cli, clean, tmp_path):
+    found = cli(
+        *SEARCH, "--clean", clean, "--attack", f"a={zipped(tmp_path / 'a.zip', attacked(80, 1))}", *OPTIONS, "--json"
+    )
+    assert found.json["mean_recall"] > 0.9
+    model, [large] = sipts.load("m.sipts"), photos(1, 5, 600, 900)
+    Image.fromarray(large).save("large.png")
+    verdict = json.loads(cli("detect", "m.sipts", "large.png", "--json").out)
+    assert (model.pipeline, verdict["score"]) == (PIPELINE, model.score(prepare(PIPELINE, large), prepared=True)[0])
+    assert "--resize 24 --crop 20" in cli("models", "show", "m.sipts").out
+
+
+def test_the_pipeline_that_attacks_were_made_through_is_the_default(cli, clean, tmp_path):
+    attack, other = (zipped(tmp_path / f"{n}.zip", attacked(40, n), Pipeline(resize=23 + n, crop=20)) for n in (1, 2))
+    assert cli(*SEARCH, "--clean", clean, "--attack", f"a={attack}").status == 0
+    assert sipts.load("m.sipts").pipeline == sipts.search(clean, {"a": attack}, **QUICK).model.pipeline == PIPELINE
+    both = "--clean", clean, "--attack", f"a={attack}", "--attack", f"b={other}"
+    assert "different pipelines" in cli(*SEARCH, *both).err
+    assert cli(*SEARCH, *both, *OPTIONS).status == 0
+
+
+def test_prepared_attacks_go_with_clean_originals(cli, clean, store):
+    np.save("a.npy", dense(np.array([prepare(PIPELINE, image) for image in originals(80, 1)])))
+    inputs = "--clean", clean, "--attack", "a=a.npy", *OPTIONS
+    assert "--prepared" in cli(*SEARCH, *inputs).err
+    assert cli(*SEARCH, *inputs, "--prepared", "--json").json["mean_recall"] > 0.9
+    model = sipts.load("m.sipts")
+    assert model.predict(originals(100, 2)).mean() < 0.06
+
+    stored, marked = import_dataset(store, clean)[0], import_dataset(store, "a.npy", prepared=True)[0]
+    [job] = submit(store, stored.id, {"a": marked.id}, model.lineage.settings)
+    assert store.jobs.plan(job).clean.digest == model.lineage.clean
