@@ -14,6 +14,9 @@ import numpy as np
 DATA = ("cifar10", "imagenet", "mnist")
 OUTER_FOLDS = 3
 CACHE = Path(".benchmark-cache")
+PATTERN_RUNS = 831, 886, 934
+"""From the first of these ImageNet originals on, neighbours share a universal perturbation and a patch. A run holds
+two of each, and is one fold."""
 
 
 @dataclass(frozen=True)
@@ -38,16 +41,25 @@ def read(shared: Path, data: str, name: str) -> Labelled:
     with zipfile.ZipFile(shared / "corpus" / data / f"{name}.zip") as archive:
         names = archive.namelist()
         images = [cv2.imdecode(np.frombuffer(archive.read(n), np.uint8), cv2.IMREAD_UNCHANGED) for n in names]
+    folds = np.array([zlib.crc32(n.encode()) % OUTER_FOLDS for n in names])
+    if data == "imagenet":
+        runs = np.searchsorted(PATTERN_RUNS, [int(Path(n).stem) for n in names], side="right")
+        folds = np.where(runs, runs - 1, folds)
     return Labelled(
         pixels=np.stack([np.atleast_3d(image)[..., ::-1] for image in images]),
         names=names,
         classes=np.array([int(n.split("/")[0]) for n in names]),
-        folds=np.array([zlib.crc32(n.encode()) % OUTER_FOLDS for n in names]),
+        folds=folds,
     )
 
 
 def attack_names(shared: Path, data: str) -> list[str]:
     return sorted(path.stem for path in (shared / "corpus" / data).glob("*.zip") if path.stem != "clean")
+
+
+def laboratory_attacks(shared: Path, data: str) -> list[str]:
+    """Those that are made for one image and one classifier. `photos` measures the others."""
+    return [name for name in attack_names(shared, data) if name not in ("di", "ti", "vit", "universal", "patch")]
 
 
 def script(path: Path) -> ModuleType:

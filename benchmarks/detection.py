@@ -15,8 +15,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-import sipts
 from benchmarks import corpus
+from benchmarks.fitted import fit, fitted
 from benchmarks.rivals import RIVALS, Scores, rival_scores
 from benchmarks.tables import table
 from sipts import metrics
@@ -29,14 +29,6 @@ FAMILIES = {
     "sparse attacks": ["jsma", "localsearch"],
     "HopSkipJump": ["hopskipjump"],
 }
-
-
-def fit(
-    shared: Path, data: str, attacks: list[str], fold: int, most: int | None = None, **settings: object
-) -> sipts.Sipts:
-    examples = {name: corpus.read(shared, data, name).train(fold)[:most] for name in attacks}
-    model = sipts.search(corpus.read(shared, data, "clean").train(fold), examples, seed=fold, **settings).model
-    return model.changed(key="0" * 64)  # A fixed key, so that the benchmark repeats.
 
 
 def our_scores(
@@ -113,18 +105,18 @@ def compare(
 
 def single(shared: Path) -> None:
     for data in corpus.DATA:
-        compare(shared, data, corpus.attack_names(shared, data), RIVALS)
+        compare(shared, data, corpus.laboratory_attacks(shared, data), RIVALS)
 
 
 def few(shared: Path) -> None:
     """Only 50 attacked examples, on the first outer fold."""
     for data in ("cifar10", "imagenet"):
-        compare(shared, data, corpus.attack_names(shared, data), ("stego_cnn",), most=50, outer=FOLDS[:1])
+        compare(shared, data, corpus.laboratory_attacks(shared, data), ("stego_cnn",), most=50, outer=FOLDS[:1])
 
 
-def _both(shared: Path, fitted: list[str]) -> tuple[list[Scores], list[Scores]]:
-    ours = [our_scores(shared, "cifar10", fitted, fold) for fold in FOLDS]
-    return ours, [rival_scores(shared, "stego_cnn", "cifar10", fitted, fold) for fold in FOLDS]
+def _both(shared: Path, attacks: list[str]) -> tuple[list[Scores], list[Scores]]:
+    ours = [our_scores(shared, "cifar10", attacks, fold) for fold in FOLDS]
+    return ours, [rival_scores(shared, "stego_cnn", "cifar10", attacks, fold) for fold in FOLDS]
 
 
 def _recall_table(title: str, recalls: dict[str, list[float]]) -> None:
@@ -135,6 +127,8 @@ def _recall_table(title: str, recalls: dict[str, list[float]]) -> None:
 def together(shared: Path) -> None:
     attacks = corpus.attack_names(shared, "cifar10")
     both = _both(shared, attacks)
+    seconds = [np.mean([fold.seconds for fold in folds]) for folds in both]
+    print(f"A fit takes sipts {seconds[0]:.0f} CPU seconds, and stego_cnn {seconds[1]:.0f}.\n")
     _recall_table("all nine: recall at 1%", {a: [recall_at_1(folds, a) for folds in both] for a in attacks})
     recall = np.mean([flags(both[0], attack).mean() for attack in attacks])
     print(f"At its own threshold sipts flags {flags(both[0], 'clean').mean():.2%} and has a recall of {recall:.3f}.\n")
@@ -171,7 +165,7 @@ def tolerance(shared: Path) -> None:
 
     sets = {name: corpus.read(shared, "cifar10", name) for name in ["clean", *corpus.attack_names(shared, "cifar10")]}
     clean = sets.pop("clean")
-    models = [fit(shared, "cifar10", list(sets), fold) for fold in FOLDS]
+    models = [fitted(shared, "cifar10", list(sets), fold) for fold in FOLDS]
 
     def flagged(pixels: np.ndarray, folds: np.ndarray) -> np.ndarray:
         return np.choose(folds, [model.predict(pixels) for model in models])

@@ -21,7 +21,7 @@ from benchmarks.paper_jobs import Detector, Job
 from benchmarks.tables import table
 from benchmarks.victims import as_zip, victim
 from sipts import metrics, sequences
-from sipts.assembly.assemble import PoolChoices
+from sipts.assembly.selection import PoolChoices
 from sipts.attacks.batch_attack import attack_batch
 from sipts.attacks.catalogue import BOUNDED, configure_attack
 from sipts.attacks.classifier import logits, to_floats

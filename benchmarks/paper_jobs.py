@@ -16,9 +16,11 @@ from sipts.assembly.fitting import FittedCandidates
 from sipts.assembly.thresholds import for_best_f1
 from sipts.engine.job import run_job
 from sipts.engine.local import thread_runner
-from sipts.engine.plan import make_plan
+from sipts.engine.planning import make_plan
 from sipts.engine.records import Generation, SearchResult
-from sipts.engine.stages import JobStages
+from sipts.engine.stages import JobStages, Measures
+from sipts.features import FEATURE_SETS
+from sipts.fitness import FITNESS
 from sipts.genetic.breeders import breeder_for
 from sipts.genetic.evolution import Evolution
 from sipts.images.dataset import make_dataset
@@ -43,7 +45,7 @@ class Job:
 
     @classmethod
     def run(cls, shared: Path, data: str, settings: Settings, others: Iterable[str], stack: ExitStack) -> "Job":
-        sets = {name: corpus.read(shared, data, name) for name in ["clean", *corpus.attack_names(shared, data)]}
+        sets = {name: corpus.read(shared, data, name) for name in ["clean", *corpus.laboratory_attacks(shared, data)]}
         blobs: dict[str, bytes] = {}
         datasets = {name: make_dataset(images.pixels, blobs) for name, images in sets.items()}
         parts = dict(zip(sets, split(list(datasets.values()), blobs, settings.split_seed), strict=True))
@@ -52,11 +54,11 @@ class Job:
         history: list[Generation] = []
         result = run_job(stages, record=history.append)
         fitness = {
-            sequence: {attack: outcome.fitness for attack, outcome in by_attack.items()}
+            sequence: {attack: found.fitness for attack, found in by_attack.items()}
             for generation in history
             for sequence, by_attack in generation.evaluations.items()
         }
-        wanted = (found.sequence for found in (*result.model.members, *result.best.values()))
+        wanted = [*(member.name for member in result.model.members), *(best.sequence for best in result.best.values())]
         return cls(sets, parts, stages, result, stages.fit([*wanted, *others]), fitness)
 
     def train(self, name: str) -> np.ndarray:
@@ -70,24 +72,24 @@ class Job:
 
     def detector(self, attack: str, sequence: str | None = None) -> Detector:
         """One sequence, by default the fittest, with its rule for this attack and the best out-of-fold threshold."""
-        fitted, method = self.fitted, METHODS[self.stages.settings.method]
-        sequence = sequences.canonical(sequence or self.result.best[attack].sequence)
-        m, a = [member.sequence for member in fitted.members].index(sequence), fitted.attacks.index(attack)
-        scores = fitted.logits[m, a][None]
-        threshold = for_best_f1(scores[:, fitted.sample.clean], [scores[:, fitted.sample.attacked(a)]])
+        fitted, candidate = self.fitted, self.stages.candidate(sequence or self.result.best[attack].sequence)
+        m, a = [member.name for member in fitted.members].index(candidate.name), fitted.attacks.index(attack)
+        scores, features = fitted.logits[m, a][None], FEATURE_SETS[candidate.features]
+        threshold = for_best_f1(scores[:, fitted.images.clean], [scores[:, fitted.images.as_given(attack)]])
 
         def flags(pixels: np.ndarray) -> np.ndarray:
-            images = method.original(to_planes(pixels))
-            features = method.features(images, sequences.apply(sequences.parse(sequence), images))
-            return fitted.members[m].logits(features)[a] > threshold
+            images = features.view(to_planes(pixels))
+            filtered = sequences.apply(sequences.parse(candidate.sequence), images)
+            return fitted.members[m].logits(features.of(images, filtered))[a] > threshold
 
         return flags
 
     def endings(self, attack: str, repeats: int) -> Counter[str]:
         """The sequences on which separate searches for this attack end. They share what has been measured."""
-        settings, ends = self.stages.settings, Counter[str]()
+        plan, settings, ends = self.stages.plan, self.stages.settings, Counter[str]()
+        breeder = breeder_for(settings, plan.channels, plan.filters, plan.features)
         for seed in range(1, repeats + 1):
-            evolution = Evolution(breeder_for(settings, self.stages.plan.channels), [attack], settings, Random(seed))
+            evolution = Evolution(breeder, [attack], settings, Random(seed))
             while population := evolution.ask().get(attack):
                 self._measure(set(population) - self.fitness.keys())
                 evolution.tell({sequence: self.fitness[sequence] for sequence in population})
@@ -95,11 +97,10 @@ class Job:
         return ends
 
     def _measure(self, new: set[str]) -> None:
-        method = METHODS[self.stages.settings.method]
+        fitness = FITNESS[METHODS[self.stages.settings.method].fitness].fitness
         for sequence, by_attack in self._measurer(new):
-            fitness = (method.fitness(sequence, measures, None) for measures in by_attack)
-            self.fitness[sequence] = dict(zip(self.fitted.attacks, fitness, strict=True))
+            self.fitness[sequence] = {attack: fitness(sequence, found, None) for attack, found in by_attack.items()}
 
     @functools.cached_property
-    def _measurer(self) -> Callable[[Iterable[str]], Iterable[tuple[str, list[dict[str, float]]]]]:
+    def _measurer(self) -> Callable[[Iterable[str]], Iterable[tuple[str, Measures]]]:
         return self.stages.measurer()

@@ -58,7 +58,7 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     for name in sys.argv[2:] or RIVALS:
         for dataset in corpus.DATA:
-            for attack in corpus.attack_names(folder, dataset):
+            for attack in corpus.laboratory_attacks(folder, dataset):
                 for outer in range(corpus.OUTER_FOLDS):
                     result = rival_scores(folder, name, dataset, [attack], outer)
                     print(name, dataset, attack, outer, f"{result.seconds:.1f} s", flush=True)

@@ -17,10 +17,12 @@ import numpy as np
 
 import sipts
 from benchmarks import corpus, folders
+from benchmarks.fitted import fitted
 from benchmarks.service import http
 from benchmarks.shapes import shapes
 from benchmarks.tables import table
 from benchmarks.timing import Run, best_of, command, python
+from sipts.features.colour_bands import colour_bands
 from sipts.features.histogram import whole_block
 from sipts.features.texture import texture
 from sipts.filters import all_filters
@@ -85,52 +87,46 @@ def paper(shared: Path) -> None:
 
 
 def default(shared: Path) -> None:
-    """From zip files to a saved SIPTS. stego_cnn takes the same steps for any attack, so one fit is timed."""
-    attacks, rival = corpus.attack_names(shared, "cifar10"), corpus.script(shared / "peers" / "detectors.py")
-    sets = [corpus.read(shared, "cifar10", name).pixels for name in ("clean", "cw")]
-    rival.cnn(*sets, steps=5)
-    began = time.perf_counter()
-    rival.stego_cnn(*sets)
-    fitting = time.perf_counter() - began
-    _search(shared, "cifar10", ["cw"], "--generations=1")
+    """From zip files to a saved SIPTS, against one fit of the rival on the same images, already in memory."""
+    cnn = corpus.script(shared / "peers" / "detectors.py").stego_cnn
+    mlp = corpus.script(shared / "peers" / "cosine_mlp.py").fit
+    rivals = {
+        "cifar10": ("stego_cnn", lambda clean, attacks: cnn(clean, np.concatenate(list(attacks.values())))),
+        "imagenet": ("cosine_mlp", mlp),
+    }
+    _search(shared, "cifar10", ["cw"], "--generations=1", "--copies=1")
     rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        for title, names, other, seconds in [
-            ("one attack", ["fgsm"], "plain_search.py", _plain_search(shared, "cifar10").seconds),
-            ("nine attacks", attacks, "stego_cnn, nine fits", fitting * len(attacks)),
-        ]:
-            run = _search(shared, "cifar10", names, "--out", Path(folder, "out.sipts"))
-            ours = f"{run.seconds:.1f} s", f"{run.megabytes:.0f} MB"
-            rows.append([title, *ours, other, f"{seconds:.0f} s", f"{run.seconds / seconds:.2f}"])
-    table(["default search of CIFAR-10", "time", "peak memory", "rival", "its time", "ratio"], rows)
+    for data, (rival, fit) in rivals.items():
+        attacks = {name: corpus.read(shared, data, name).pixels for name in corpus.attack_names(shared, data)}
+        began = time.perf_counter()
+        fit(corpus.read(shared, data, "clean").pixels, attacks)
+        seconds, run = time.perf_counter() - began, _search(shared, data, list(attacks))
+        ours = f"{run.seconds:.0f} s", f"{run.megabytes:.0f} MB"
+        rows.append([data, *ours, rival, f"{seconds:.0f} s", f"{run.seconds / seconds:.1f}×"])
+    table(["nine attacks", "a default search", "peak memory", "rival", "its fit", "ratio"], rows)
 
 
-@functools.cache
-def _model(shared: Path, data: str, *attacks: str) -> sipts.Sipts:
-    return sipts.search(_zip(shared, data, "clean"), {name: _zip(shared, data, name) for name in attacks}).model
+def _model(shared: Path, data: str) -> sipts.Sipts:
+    return fitted(shared, data, corpus.attack_names(shared, data), fold=0)
 
 
 def scoring(shared: Path) -> None:
-    """The CNN's speed does not depend on its weights, so it is trained for a few steps only."""
-    rival, rows = corpus.script(shared / "peers" / "detectors.py"), []
-    cases = [
-        ("cifar10", "cw"),
-        ("imagenet", "bim"),
-        ("mnist", "jsma"),
-        ("cifar10", *corpus.attack_names(shared, "cifar10")),
-    ]
-    for data, *attacks in cases:
-        model, images = _model(shared, data, *attacks), corpus.read(shared, data, "clean").pixels
-        cnn = rival.cnn(images, images, steps=5, front=rival._high_pass)
-        batch = [len(images) / best_of(5, functools.partial(score, images)) for score in (cnn, model.score)]
-        single = [
-            np.median([best_of(5, functools.partial(score, image[None])) for image in images[:30]])
-            for score in (cnn, model.score)
-        ]
+    """The rivals' speed does not depend on their weights, so they are trained only briefly."""
+    cnn, mlp = (corpus.script(shared / "peers" / name) for name in ("detectors.py", "cosine_mlp.py"))
+    rivals = {
+        "stego_cnn": lambda images: cnn.cnn(images, images, steps=5, front=cnn._high_pass),
+        "cosine_mlp": lambda images: mlp.fit(images, {"any": images}, tiles=600),
+    }
+    rows = []
+    for data, name in ("cifar10", "stego_cnn"), ("imagenet", "stego_cnn"), ("imagenet", "cosine_mlp"):
+        images = corpus.read(shared, data, "clean").pixels
+        both = rivals[name](images), _model(shared, data).score
+        batch = [len(images) / best_of(3, functools.partial(score, images)) for score in both]
+        single = [np.median([best_of(5, functools.partial(score, x[None])) for x in images[:30]]) for score in both]
         rates = *(f"{rate:,.0f}" for rate in batch), f"{batch[1] / batch[0]:.1f}×"
         latencies = *(f"{seconds * 1e6:,.0f} µs" for seconds in single), f"{single[1] / single[0]:.2f}"
-        rows.append([data, len(attacks), *rates, *latencies])
-    table(["data", "attacks", "stego_cnn, images/s", "sipts", "ratio", "stego_cnn, one image", "sipts", "ratio"], rows)
+        rows.append([data, name, *rates, *latencies])
+    table(["data", "rival", "its images/s", "sipts", "ratio", "its time for one image", "sipts", "ratio"], rows)
 
 
 def files(shared: Path) -> None:
@@ -138,21 +134,21 @@ def files(shared: Path) -> None:
     speeds, scaling = [], []
     with tempfile.TemporaryDirectory() as scratch:
         saved = Path(scratch, "model.sipts")
-        for data, attack, count in [("cifar10", "cw", 10_000), ("cifar10", "cw", 100_000), ("imagenet", "bim", 2000)]:
+        for data, count in [("cifar10", 10_000), ("cifar10", 100_000), ("imagenet", 2000)]:
             folder = Path(scratch, f"{data}-{count}")
             paths = folders.write(folder, corpus.read(shared, data, "clean").pixels, count)
-            _model(shared, data, attack).save(saved)
+            (model := _model(shared, data)).save(saved)
             decoding = best_of(1, functools.partial(folders.decode, paths))
             start_up = min(command("detect", saved, paths[0]).seconds for _ in range(3))
             detected = command("detect", saved, folder, "--json")
             batches = list(read(folder))
-            judging = best_of(1, functools.partial(_model(shared, data, attack).score, batches))
+            judging = best_of(1, functools.partial(model.score, batches))
             importing = best_of(1, functools.partial(folders.store, folder))
             ratios = (detected.seconds - start_up) / max(decoding, judging), importing / decoding
             alone = f"{decoding:.2f} s", f"{judging:.2f} s"
             speeds.append([f"{count:,} of {data}", *alone, *(f"{ratio:.2f}×" for ratio in ratios)])
             if data == "cifar10":
-                options = f"--attack=cw={_zip(shared, data, attack)}", "--generations=3", "--json"
+                options = f"--attack=cw={_zip(shared, data, 'cw')}", "--generations=3", "--json"
                 runs = command("datasets", "add", folder), command("search", "--clean", folder, *options), detected
                 scaling.append([f"{count:,}", *(f"{run.seconds:.1f} s, {run.megabytes:.0f} MB" for run in runs)])
     table(["files", "decoding alone", "scoring alone", "detect, to the longer", "import, to decoding"], speeds)
@@ -162,7 +158,7 @@ def files(shared: Path) -> None:
 def start(shared: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         saved, rival = Path(scratch, "model.sipts"), Path(scratch, "rival.py")
-        _model(shared, "cifar10", "cw").save(saved)
+        _model(shared, "cifar10").save(saved)
         (image,) = folders.write(Path(scratch, "one"), corpus.read(shared, "cifar10", "clean").pixels, 1)
         rival.write_text("import numba, cv2\n@numba.njit(cache=True)\ndef kernel(x):\n    return x + 1\nkernel(1)\n")
         runs = [(python(rival), command("detect", saved, image), command("--help")) for _ in range(7)]
@@ -182,7 +178,8 @@ def kernels(shared: Path) -> None:
         calls = {
             "a memory copy": (np.copy, images),
             **{f.name: (f.function, images) for f in all_filters()},
-            "features, residual": (texture, images, predict(images)),
+            "texture": (texture, images, predict(images)),
+            "colour_bands": (colour_bands, images, predict(images)),
             "histograms, paper": (whole_block, grey, predict(grey)),
         }
         columns.append(

@@ -15,7 +15,7 @@ from benchmarks.tables import table
 from sipts.detector.records import Report
 from sipts.engine.job import run_job
 from sipts.engine.local import thread_runner
-from sipts.engine.plan import make_plan
+from sipts.engine.planning import make_plan
 from sipts.engine.stages import JobStages
 from sipts.images.dataset import make_dataset
 
@@ -37,7 +37,7 @@ def single(shared: Path) -> None:
     """One search an attack, on three splits."""
     for data in corpus.DATA:
         rows, rates = [], []
-        for attack in corpus.attack_names(shared, data):
+        for attack in corpus.laboratory_attacks(shared, data):
             best, budgeted = zip(*(_reports(shared, data, attack, split) for split in range(3)), strict=True)
             rates.append(fmean(report.fpr for report in budgeted))
             f1, recall = fmean(r.attacks[attack].f1 for r in best), fmean(r.mean_recall for r in budgeted)
