@@ -1,6 +1,6 @@
 """Keep what this version writes, so that tests show that later versions still open it and judge alike.
 
-usage: python scripts/make_format_fixture.py tests/formats/VERSION/NEW_FOLDER
+usage: python scripts/make_format_fixture.py tests/formats/VERSION/thorough
 """
 
 import gzip
@@ -19,10 +19,12 @@ import numpy as np
 from PIL import Image
 
 import sipts
+from sipts.detector.teams import Team
 from sipts.engine.job import run_job
 from sipts.engine.local import thread_runner
 from sipts.engine.stages import JobStages
 from sipts.filters import all_filters
+from sipts.rules import RULES
 from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit_images
 from sipts_store import open_store
@@ -78,11 +80,20 @@ def with_every_filter(store, job, model):
     """A member for each filter and parameter, and a set for each pair of neighbours."""
     steps = [f"{f.name}:{value}" if f.values else f.name for f in all_filters() for value in f.values or [None]]
     with thread_runner(store.blobs) as run:
-        fitted = JobStages(store.jobs.plan(job), store.jobs.get(job).settings, store.blobs, run).fit(
-            [*steps, "nothing"]
-        )
-    members = [member.model_copy(update={"covers": model.attacks}) for member in fitted.members]
-    return model.changed(members=members, sets=[(m, (m + 1) % len(members)) for m in range(len(members))])
+        stages = JobStages(store.jobs.plan(job), store.jobs.get(job).settings, store.blobs, run)
+        members = stages.fit([*steps, "nothing"]).members
+    everyone = range(len(members))
+    teams = [Team(catches=[attack], attack=n, voters=everyone) for n, attack in enumerate(model.attacks)]
+    return model.changed(members=members, teams=teams, sets=[(m, (m + 1) % len(members)) for m in everyone])
+
+
+def with_every_rule(store, job, model):
+    """A set for each rule on the features of regions."""
+    names = [f"blank | colour_bands | {rule}" for rule in RULES.names() if rule != "histogram"]
+    with thread_runner(store.blobs) as run:
+        members = JobStages(store.jobs.plan(job), store.jobs.get(job).settings, store.blobs, run).fit(names).members
+    team = Team(catches=model.attacks, attack=1, voters=range(len(members)), offset=0.25)
+    return model.changed(members=members, teams=[team], sets=[(m,) for m in team.voters])
 
 
 def behaviour(model, images):
@@ -106,17 +117,20 @@ def finished_models(store, runners):
         "strict-colour": (3, {"strict": True}),
         "strict-grey": (1, {"strict": True}),
         **{f"paper-{rule}": (3, {"method": "paper", "rule": rule}) for rule in ("range", "nearest", "knn")},
+        "pipeline": (3, {"resize": 16, "crop": 14, "interpolation": "bicubic", "features": ["texture"]}),
         "paper-grey": (1, {"method": "paper"}),
     }
     for name, (channels, chosen) in searches.items():
         settings = sipts.Settings.of(**{"population": 4, "generations": 2} | chosen)
         [job] = submit_images(store, *job_images(channels), settings, reserved=True)
         model = run_to_end(store, runners, job).model
-        if not model.at_chance:
+        if not model.why_useless:
             store.models.publish(name, model)
         yield name, model
         if name in ("strict-colour", "strict-grey", "paper-nearest"):
             yield f"every-filter-{name}", with_every_filter(store, job, model)
+        if name in ("colour", "grey"):
+            yield f"every-rule-{name}", with_every_rule(store, job, model)
         if name == "colour":
             recalibrated = sipts.recalibrate(model, pictures(60, 5, channels))
             store.models.set_alias(str(store.models.publish(name, recalibrated)), "production")
@@ -133,7 +147,7 @@ def unfinished_jobs(store):
             result = run_job(JobStages(store.jobs.plan(job), settings, store.blobs, run), record=generations.append)
         lease, known = stored and store.leases.claim(job), {}
         for generation in generations[:stored]:
-            known.update(generation.outcomes)
+            known.update(generation.evaluations)
             store.work.record(lease, generation, known)
         yield {
             "job": job,

@@ -9,7 +9,11 @@ from pathlib import Path
 import pytest
 
 from sipts import Settings
-from sipts.filters import all_filters
+from sipts.copies.processing import PROCESSING
+from sipts.copies.synthetic import SYNTHETIC
+from sipts.features import FEATURE_SETS
+from sipts.filters.registry import FILTERS
+from sipts.rules import RULES
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
@@ -36,14 +40,17 @@ def test_the_library_page(tmp_path):
     assert "far from" in run([sys.executable, "-c"], "".join(blocks("library.md", "python")), tmp_path)
 
 
-def test_the_example_filter_can_be_searched(tmp_path):
-    search = "import sipts.demo; print(sipts.search(*sipts.demo.sample(), filters=['shift'], generations=1).best)"
-    assert "shift:" in run([sys.executable, "-c"], "".join(blocks("architecture.md", "python")) + search, tmp_path)
+def test_the_example_parts_can_be_searched(tmp_path):
+    printed = run([sys.executable, "-c"], "".join(blocks("architecture.md", "python")), tmp_path)
+    assert "'shift:2 | roughness | above_usual'" in printed and printed.endswith("('posterise',)\n")
 
 
-def test_every_setting_and_filter_is_described():
+def test_every_setting_and_part_is_described():
     assert [name for name in Settings.model_fields if f"`{name}`" not in (DOCS / "settings.md").read_text()] == []
-    assert [f.name for f in all_filters() if f"`{f.name}`" not in (DOCS / "method.md").read_text()] == []
+    parts = [*FILTERS.names(), *FEATURE_SETS.names(), *RULES.names(), *PROCESSING.names(), *SYNTHETIC]
+    assert {name for name in parts if f"`{name}`" not in (DOCS / "method.md").read_text()} == {
+        "histogram"
+    }  # The paper's.
 
 
 def test_every_environment_variable_is_described():
