@@ -25,8 +25,8 @@ from sipts.demo import sample
 from sipts.filters.registry import all_filters
 from sipts.sequences import canonical
 from sipts.settings import Settings
-from sipts_assembly.cache import AssemblerCache
-from sipts_dashboard.folders import Folders
+from sipts_assembly.assembler_cache import AssemblerCache
+from sipts_dashboard.allowed_folders import Folders
 from sipts_dashboard.installation import Installation, use
 from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit_images

@@ -13,11 +13,11 @@ from torch import nn
 
 from sipts.attacks.art_and_foolbox import run_art
 from sipts.attacks.batch_attack import Fate, attack_batch
+from sipts.attacks.carry_to_originals import on_originals
 from sipts.attacks.catalogue import configure_attack
 from sipts.attacks.classifier import Classifier, Floats, logits, to_floats
 from sipts.attacks.dataset import Example, write_dataset
 from sipts.attacks.goal import Attack, Goal
-from sipts.attacks.lifting import on_originals
 from sipts.demo import sample
 from sipts.images.batch import Pixels, digest
 

@@ -19,7 +19,7 @@ import numpy as np
 from PIL import Image
 
 import sipts
-from sipts.detector.teams import Team
+from sipts.detector.voting_teams import Team
 from sipts.engine.job import run_job
 from sipts.engine.local import thread_runner
 from sipts.engine.stages import JobStages

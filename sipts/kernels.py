@@ -17,9 +17,9 @@ import numpy as np
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
-from sipts import lanes
+from sipts import narrow_integers
 from sipts.kernel_cache import cache_on_disk
-from sipts.lanes import copy_bytes
+from sipts.narrow_integers import copy_bytes
 
 Planes = NDArray[np.uint8]
 """Images as N×C×H×W, C-contiguous, with one channel or three (RGB)."""
@@ -46,7 +46,7 @@ def _borrowed(function: Callable[..., Any]) -> str:
     Numba notices a change only in a kernel's own file, so after an upgrade it would go on running the old callees.
     """
     imported = {inspect.getfile(value.py_func) for value in function.__globals__.values() if is_jitted(value)}
-    return _hash_of(frozenset({*imported, __file__, lanes.__file__} - {inspect.getfile(function)}))
+    return _hash_of(frozenset({*imported, __file__, narrow_integers.__file__} - {inspect.getfile(function)}))
 
 
 @functools.cache

@@ -49,6 +49,8 @@ RECOLOURED_SHARE = 0.3
 """The clean tiles whose channels are swapped, so that a rule cannot learn the few colours that the images have."""
 BUSIER_SHARE = 0.3
 """The clean tiles that are made busier and more colourful. Such photographs are the likeliest false alarms."""
+STATIC_SHARE = 0.12
+"""The synthetic waves that are loud white noise instead. They are easy, so few are enough."""
 LARGEST_ORIGINAL = 2
 """An original over so many times the pipeline's size is shrunk to that before it is processed."""
 SEARCHED_CLEAN_COPIES, SEARCHED_ATTACKED_COPIES = 1000, 40

@@ -6,7 +6,7 @@ from sipts.pipeline_text import as_options
 from sipts_cli.output import facts, percent, print_json, say, table, tell
 
 if TYPE_CHECKING:
-    from sipts.assembly.suspects import Suspects
+    from sipts.assembly.suspect_clean_images import Suspects
     from sipts.detector.model import Sipts
     from sipts.detector.records import Report
     from sipts.engine.records import SearchResult

@@ -11,8 +11,8 @@ from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sipts_dashboard import guesses
-from sipts_dashboard.guesses import WrongGuesses
+from sipts_dashboard import sign_in_limit
+from sipts_dashboard.sign_in_limit import WrongGuesses
 from sipts_web.settings import ServerSettings
 
 COOKIE = "sipts_dashboard"
@@ -64,7 +64,7 @@ class AccessCheck:
                     break
         if self._wrong_guesses.too_many(_address(request)):
             return _sign_in_page(
-                "Too many wrong tokens. Try again in a minute.", 429, {"Retry-After": str(guesses.SECONDS)}
+                "Too many wrong tokens. Try again in a minute.", 429, {"Retry-After": str(sign_in_limit.SECONDS)}
             )
         [given, *_] = parse_qs(body.decode(errors="replace")).get("token", [""])
         if not _same(given.strip(), self.settings.token):

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sipts_assembly.cache import AssemblerCache
-from sipts_dashboard.folders import Folders
+from sipts_assembly.assembler_cache import AssemblerCache
+from sipts_dashboard.allowed_folders import Folders
 from sipts_store import Store
 from sipts_workers.runners import Runners
 

@@ -10,10 +10,10 @@ from contextlib import closing, suppress
 import streamlit as st
 from streamlit.web.bootstrap import load_config_options
 
-from sipts_assembly.cache import AssemblerCache
+from sipts_assembly.assembler_cache import AssemblerCache
 from sipts_dashboard import app, installation, theme
 from sipts_dashboard.access import AccessCheck
-from sipts_dashboard.folders import Folders
+from sipts_dashboard.allowed_folders import Folders
 from sipts_orchestrator.running import in_background
 from sipts_store import open_store
 from sipts_web.server import make_server

@@ -11,8 +11,8 @@ from sipts.images.batch import BATCH_BYTES, Batch, Pixels, Unreadable
 from sipts.images.decoding import changes_size, decode
 from sipts.images.limits import MAX_PIXELS
 from sipts_service import limits
-from sipts_service.declared_size import declared_size
 from sipts_service.served_model import ServedModel
+from sipts_service.size_in_header import declared_size
 from sipts_service.uploads import Upload
 
 _Waiting = tuple[Upload, asyncio.Future[Verdict]]

@@ -9,15 +9,15 @@ import numpy as np
 from sipts import fingerprints, sequences, tuning
 from sipts.assembly import thresholds
 from sipts.assembly.fitting import FittedCandidates
-from sipts.assembly.levelling import levelled
 from sipts.assembly.selection import PoolChoices, Selection, select
-from sipts.detector.accepted import Accepted
+from sipts.assembly.team_offsets import levelled
+from sipts.detector.accepted_images import AcceptedImages
 from sipts.detector.members import Logits, Member, MemberScores
 from sipts.detector.model import Sipts
 from sipts.detector.records import Budget, Lineage, Report
 from sipts.detector.report import VerdictCounts, make_report
+from sipts.image_roles import ImageRoles
 from sipts.metrics import Scores
-from sipts.roles import ImageRoles
 from sipts.settings import Settings
 
 
@@ -25,7 +25,7 @@ from sipts.settings import Settings
 class FittedOn:
     """What a SIPTS keeps of its job."""
 
-    accepted: Accepted
+    accepted: AcceptedImages
     seen: str
     lineage: Lineage
 

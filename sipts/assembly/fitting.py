@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts import metrics, tuning
-from sipts.assembly.suspects import Suspects
+from sipts.assembly.suspect_clean_images import Suspects
 from sipts.candidates import Candidate
 from sipts.detector.members import Logits, Member, MemberScores, Validation, likeness
 from sipts.features import FEATURE_SETS
+from sipts.image_roles import ImageRoles, Mask
 from sipts.metrics import Scores
-from sipts.roles import ImageRoles, Mask
 from sipts.rules import RULES, Training
 
 

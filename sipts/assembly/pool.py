@@ -10,8 +10,8 @@ from sipts import metrics, sequences, tuning
 from sipts.assembly.fitting import FittedCandidates
 from sipts.copies.synthetic import SYNTHETIC
 from sipts.detector.members import Logits
-from sipts.detector.teams import Team
-from sipts.roles import ImageRoles, Mask
+from sipts.detector.voting_teams import Team
+from sipts.image_roles import ImageRoles, Mask
 
 
 class Target(NamedTuple):

@@ -10,10 +10,10 @@ import numpy as np
 
 from sipts import tuning
 from sipts.assembly import thresholds
-from sipts.assembly.suspects import Suspects, suspicion_line, worth_telling
+from sipts.assembly.suspect_clean_images import Suspects, suspicion_line, worth_telling
 from sipts.detector.model import Sipts
 from sipts.detector.report import count_verdicts, quantiles
-from sipts.detector.thread_loads import map_images
+from sipts.detector.share_among_threads import map_images
 from sipts.errors import SiptsError
 from sipts.images.batch import Batch
 from sipts.images.read import Source

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sipts import tuning
+from sipts.assembly.covering_sets import choose_sets
 from sipts.assembly.fitting import FittedCandidates
-from sipts.assembly.levelling import levelled
 from sipts.assembly.pool import choose_pool, choose_teams
-from sipts.assembly.sets import choose_sets
+from sipts.assembly.team_offsets import levelled
 from sipts.candidates import parse_candidate
 from sipts.detector.members import Logits, Sets
-from sipts.detector.teams import Team, Voting
+from sipts.detector.voting_teams import Team, Voting
 from sipts.errors import SiptsError
 from sipts.metrics import Scores
 from sipts.settings import Settings

@@ -7,15 +7,15 @@ from functools import partial
 
 import numpy as np
 
+from sipts.attacks.carry_to_originals import on_originals
 from sipts.attacks.classifier import Classifier, Floats
 from sipts.attacks.goal import Goal, PreparedAttack, until_fooled
-from sipts.attacks.lifting import on_originals
 from sipts.attacks.local_search import local_search
 from sipts.attacks.minimal_attacks import cw, deepfool, hopskipjump, jsma
 from sipts.attacks.originals import Originals
-from sipts.attacks.patterns import Patch, PatternKind, Universal
 from sipts.attacks.sign_attacks import SignAttack
 from sipts.attacks.square import square
+from sipts.attacks.universal_patterns import Patch, PatternKind, Universal
 from sipts.errors import SiptsError
 
 BOUNDED: dict[str, Callable[..., list[Floats]]] = {

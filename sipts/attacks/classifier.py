@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts.attacks.install_hint import install_hint
-from sipts.attacks.probabilities import as_logits
+from sipts.attacks.to_logits import as_logits
 from sipts.errors import SiptsError
 from sipts.images.batch import Pixels
 from sipts.pipeline import Pipeline

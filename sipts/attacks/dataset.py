@@ -11,7 +11,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 import cv2
 
 from sipts.images.batch import Pixels
-from sipts.images.originals import ORIGINALS, PIPELINE, make_link
+from sipts.images.provenance_files import ORIGINALS, PIPELINE, make_link
 from sipts.pipeline import Pipeline
 
 

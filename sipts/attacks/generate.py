@@ -22,7 +22,7 @@ from sipts.attacks.classifier import (
 )
 from sipts.attacks.clean_images import CleanImages, check_outside, look_over
 from sipts.attacks.dataset import Example, write_dataset
-from sipts.attacks.pattern_sets import DEFAULT_COUNT, PatternSet, train_patterns
+from sipts.attacks.pattern_assignment import DEFAULT_COUNT, PatternSet, train_patterns
 from sipts.errors import SiptsError
 from sipts.images.batch import Pixels, digest
 from sipts.images.read import Source

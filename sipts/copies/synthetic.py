@@ -8,13 +8,19 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from sipts import tuning
 from sipts.copies.processing import between
 from sipts.images.batch import Pixels
 from sipts.images.processing import to_levels
 
 
 def waves(image: Pixels, rng: Generator) -> Pixels:
-    """Bounded noise in one band of frequencies, as transfer attacks and universal perturbations are."""
+    """Bounded noise in one band of frequencies, as transfer attacks and universal perturbations are.
+
+    Now and then it is loud static, since a rule that has met only faint noise may take that for dithering.
+    """
+    if rng.random() < tuning.STATIC_SHARE:
+        return to_levels(image + (rng.integers(256, size=image.shape) - image) * between(0.25, 1, rng))
     pattern = np.clip(_band_of_noise(image.shape, 0.5, 3, rng) * rng.uniform(0.7, 4), -1, 1)
     return to_levels(image + pattern * between(4, 16, rng))
 

@@ -13,13 +13,13 @@ from pydantic import Field, model_validator
 
 from sipts import fingerprints, tuning
 from sipts.detector import file
-from sipts.detector.accepted import Accepted
+from sipts.detector.accepted_images import AcceptedImages
 from sipts.detector.heat_map import heat_map
 from sipts.detector.members import Member
 from sipts.detector.records import Budget, Lineage, Report
 from sipts.detector.scorer import Scorer
 from sipts.detector.seen import UnseenImages
-from sipts.detector.teams import Team
+from sipts.detector.voting_teams import Team
 from sipts.errors import SiptsError
 from sipts.frozen import Frozen
 from sipts.images.batch import Batch, Unreadable
@@ -49,7 +49,7 @@ class Verdict:
 
 class Sipts(Frozen):
     method: MethodName
-    accepted: Accepted
+    accepted: AcceptedImages
     attacks: tuple[str, ...] = Field(min_length=1)
     families: tuple[tuple[str, ...], ...]
     members: tuple[Member, ...]

@@ -10,7 +10,7 @@ from sipts.detector.members import MemberScores
 from sipts.detector.model import Sipts
 from sipts.detector.records import Figures, ProcessedFigures, Report
 from sipts.detector.seen import readable
-from sipts.detector.thread_loads import map_images
+from sipts.detector.share_among_threads import map_images
 from sipts.errors import SiptsError
 from sipts.images.batch import Batch
 from sipts.images.read import Skipped, Source

@@ -10,8 +10,8 @@ from xxhash import xxh3_128_digest
 
 from sipts import sequences
 from sipts.detector.members import Member, MemberScores
-from sipts.detector.teams import Team, Voting
-from sipts.detector.thread_loads import LOAD_VALUES, map_images
+from sipts.detector.share_among_threads import LOAD_VALUES, map_images
+from sipts.detector.voting_teams import Team, Voting
 from sipts.features import FEATURE_SETS, Features, FeatureSet
 from sipts.images.batch import Batch, Pixels, Unreadable
 from sipts.kernels import Planes, to_planes

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sipts.copies.making import Copying, small_enough
-from sipts.detector.accepted import Accepted
+from sipts.copies.make_copies import CopyRecipe, small_enough
+from sipts.detector.accepted_images import AcceptedImages
 from sipts.errors import SiptsError
 from sipts.images.batch import Batch, Pixels, Unreadable, digests, with_channels
 from sipts.images.parallel import prepare_all
@@ -25,7 +25,7 @@ def remember(image_digests: NDArray[np.bytes_]) -> str:
 class UnseenImages:
     """Passes originals on as they are scored, without those that a SIPTS remembers, and keeps some to copy."""
 
-    def __init__(self, remembered: str, accepted: Accepted, pipeline: Pipeline | None, copied: int) -> None:
+    def __init__(self, remembered: str, accepted: AcceptedImages, pipeline: Pipeline | None, copied: int) -> None:
         self._hashes, self._accepted, self._pipeline = set(remembered.split()), accepted, pipeline
         self._copied = copied
         self._lowest: list[tuple[int, str, bytes, Pixels]] = []
@@ -43,7 +43,7 @@ class UnseenImages:
 
     def copies(self, kinds: Sequence[str]) -> Iterator[Batch]:
         """For each kept image, in order of digest, a batch with a copy of each kind."""
-        copying, kept = Copying(kinds=tuple(kinds), each=len(kinds)), sorted(self._lowest, reverse=True)
+        copying, kept = CopyRecipe(kinds=tuple(kinds), each=len(kinds)), sorted(self._lowest, reverse=True)
 
         def copy(entry: tuple[int, str, bytes, Pixels]) -> Batch:
             _, source, digest, image = entry

@@ -11,7 +11,7 @@ from sipts import metrics, sequences
 from sipts.assembly import thresholds
 from sipts.assembly.fitting import FittedCandidates
 from sipts.detector.model import Sipts, Verdict
-from sipts.detector.teams import Voting
+from sipts.detector.voting_teams import Voting
 from sipts.engine.plan import Plan
 from sipts.features import FEATURE_SETS
 from sipts.images.batch import Batch, Pixels, Unreadable

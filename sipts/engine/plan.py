@@ -9,14 +9,14 @@ import numpy as np
 
 from sipts import tuning
 from sipts.assembly.assemble import FittedOn
-from sipts.detector.accepted import Accepted
+from sipts.detector.accepted_images import AcceptedImages
 from sipts.detector.records import Lineage
 from sipts.engine.shards import Group, pieces
 from sipts.fingerprints import Fingerprints
 from sipts.frozen import Frozen
+from sipts.image_roles import ImageRoles
 from sipts.images.chunks import Blobs
 from sipts.images.dataset import Dataset
-from sipts.roles import ImageRoles
 from sipts.settings import Settings
 
 
@@ -25,7 +25,7 @@ class Plan(Frozen):
     clean: Dataset
     attacks: dict[str, Dataset]
     groups: tuple[Group, ...]
-    accepted: Accepted
+    accepted: AcceptedImages
     seen: str
     """The training images, as a SIPTS remembers them."""
     filters: tuple[str, ...]

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sipts import fingerprints, tuning
-from sipts.copies.making import Copying
+from sipts.copies.make_copies import CopyRecipe
 from sipts.copies.processing import PROCESSING
 from sipts.copies.synthetic import SYNTHETIC
 from sipts.detector.seen import remember
 from sipts.engine.plan import Plan
-from sipts.engine.shards import Group, Selection, cut
-from sipts.engine.strays import accepted_and_strays
+from sipts.engine.shards import ChosenImages, Group, cut
+from sipts.engine.size_outliers import accepted_and_strays
 from sipts.errors import SiptsError
 from sipts.filters.registry import FILTERS
 from sipts.genetic.breeders import breeder_for
@@ -75,7 +75,7 @@ def make_plan(
         fitted += _copies_for_training(choose, sample, kinds, settings.copies)
         fitted += _synthetic_for_validation(choose, sample[None], kinds)
 
-    def shards(selections: Sequence[Selection]) -> tuple[str, ...]:
+    def shards(selections: Sequence[ChosenImages]) -> tuple[str, ...]:
         return cut(selections, accepted.channels, settings.shard_size, blobs)
 
     seen = [choose.digests(label)[parts != UNUSED] for label, parts in (*sample.items(), (None, reserve))]
@@ -122,13 +122,13 @@ class _Chooser:
         self._datasets, self._pipeline, self._blobs = datasets, pipeline, blobs
         self.groups: list[Group] = []
 
-    def as_given(self, parts: Mapping[Label, Parts]) -> list[Selection]:
+    def as_given(self, parts: Mapping[Label, Parts]) -> list[ChosenImages]:
         return [self.select(label, chosen) for label, chosen in parts.items()]
 
-    def select(self, label: Label, parts: Parts, copying: Copying | None = None) -> Selection:
+    def select(self, label: Label, parts: Parts, copying: CopyRecipe | None = None) -> ChosenImages:
         if (group := Group(attack=label, pipeline=self._pipeline, copying=copying)) not in self.groups:
             self.groups.append(group)
-        return Selection(self.groups.index(group), group, self._datasets[label], parts)
+        return ChosenImages(self.groups.index(group), group, self._datasets[label], parts)
 
     def digests(self, label: Label) -> np.ndarray:
         return column(self._blobs, self._datasets[label], "digest")["digest"]
@@ -138,21 +138,21 @@ class _Chooser:
         return (self._pipeline or Pipeline()).prepared(height, width)
 
 
-def _copies_for_fitness(choose: _Chooser, sample: Mapping[Label, Parts], kinds: Kinds) -> list[Selection]:
+def _copies_for_fitness(choose: _Chooser, sample: Mapping[Label, Parts], kinds: Kinds) -> list[ChosenImages]:
     """One of each clean image, and one encoded copy of some attacked ones."""
     encodings = _in_turn([kind for kind in kinds if PROCESSING[kind].encoding])
-    copying = {label: Copying(kinds=encodings if label else _in_turn(kinds), each=1) for label in sample}
+    copying = {label: CopyRecipe(kinds=encodings if label else _in_turn(kinds), each=1) for label in sample}
     most = {label: tuning.SEARCHED_ATTACKED_COPIES if label else tuning.SEARCHED_CLEAN_COPIES for label in sample}
     return [
         choose.select(label, _spread(sample[label], most[label]), how) for label, how in copying.items() if how.kinds
     ]
 
 
-def _copies_for_validation(choose: _Chooser, sample: Mapping[Label, Parts], kinds: Kinds) -> list[Selection]:
+def _copies_for_validation(choose: _Chooser, sample: Mapping[Label, Parts], kinds: Kinds) -> list[ChosenImages]:
     """Whole images: the clean ones after every kind of processing, and the attacked ones after one encoding."""
-    chosen = [choose.select(None, _spread(sample[None], tuning.COPIED_CLEAN), Copying(kinds=kinds, each=len(kinds)))]
+    chosen = [choose.select(None, _spread(sample[None], tuning.COPIED_CLEAN), CopyRecipe(kinds=kinds, each=len(kinds)))]
     if encodings := tuple(kind for kind in kinds if PROCESSING[kind].encoding):
-        copying = Copying(kinds=encodings, each=1)
+        copying = CopyRecipe(kinds=encodings, each=1)
         chosen += (
             choose.select(label, _spread(parts, tuning.COPIED_ATTACKED), copying)
             for label, parts in sample.items()
@@ -163,7 +163,7 @@ def _copies_for_validation(choose: _Chooser, sample: Mapping[Label, Parts], kind
 
 def _copies_for_training(
     choose: _Chooser, sample: Mapping[Label, Parts], kinds: Kinds, copies: int | None
-) -> list[Selection]:
+) -> list[ChosenImages]:
     """Tiles of both classes, processed alike, and of clean images with synthetic attacks."""
     in_turn = _in_turn(kinds, unprocessed=tuning.TURNS_UNPROCESSED) if kinds else (None,)
 
@@ -172,11 +172,11 @@ def _copies_for_training(
     most_each = copies or max(round(tuning.COPIES_OF_A_TILE * height * width / pixels), tuning.LEAST_COPIES)
     most = min(tuning.MOST_TILES, tuning.MOST_TILE_PIXELS / pixels)
 
-    def tiles(label: Label, share: float, synthetic: str | None = None) -> Selection:
+    def tiles(label: Label, share: float, synthetic: str | None = None) -> ChosenImages:
         wanted = min(share * most, most_each * _count(sample[label]) * (share if synthetic else 1))
         wanted = math.ceil(wanted * (1 if kinds else tuning.STRICT_TILES))
         parts = _spread(sample[label], max(wanted, tuning.SYNTHETIC_COPIES))
-        copying = Copying(
+        copying = CopyRecipe(
             kinds=in_turn, each=math.ceil(wanted / _count(parts)), tiles=True, recolour=not label, synthetic=synthetic
         )
         return choose.select(label, parts, copying)
@@ -185,20 +185,20 @@ def _copies_for_training(
     return [tiles(None, 1), *attacked, *(tiles(None, tuning.SYNTHETIC_TILES, name) for name in SYNTHETIC)]
 
 
-def _synthetic_for_validation(choose: _Chooser, clean: Parts, kinds: Kinds) -> list[Selection]:
+def _synthetic_for_validation(choose: _Chooser, clean: Parts, kinds: Kinds) -> list[ChosenImages]:
     parts, encodings = _spread(clean, tuning.SYNTHETIC_COPIES), [kind for kind in kinds if PROCESSING[kind].encoding]
     in_turn = tuple(turn for kind in encodings for turn in (None, kind)) or (None,)
-    return [choose.select(None, parts, Copying(kinds=in_turn, each=1, synthetic=name)) for name in SYNTHETIC]
+    return [choose.select(None, parts, CopyRecipe(kinds=in_turn, each=1, synthetic=name)) for name in SYNTHETIC]
 
 
-def _copies_for_the_report(choose: _Chooser, test: Mapping[Label, Parts], kinds: Kinds) -> list[Selection]:
+def _copies_for_the_report(choose: _Chooser, test: Mapping[Label, Parts], kinds: Kinds) -> list[ChosenImages]:
     """Of the images with the lowest digests, as `evaluate` chooses them."""
     selections = []
     for label, parts in test.items():
         ranked = np.lexsort([choose.digests(label), parts == UNUSED])
         lowest = ranked[: tuning.REPORTED_ATTACKED_COPIES if label else tuning.REPORTED_CLEAN_COPIES]
         chosen = _only(parts, np.isin(np.arange(len(parts)), lowest))
-        selections.append(choose.select(label, chosen, Copying(kinds=kinds, each=len(kinds))))
+        selections.append(choose.select(label, chosen, CopyRecipe(kinds=kinds, each=len(kinds))))
     return selections
 
 

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from sipts import sequences
-from sipts.assembly.suspects import Suspects
+from sipts.assembly.suspect_clean_images import Suspects
 from sipts.detector.members import Validation
 from sipts.detector.model import Sipts
 from sipts.detector.records import Report

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from pydantic import AliasChoices, Field
 
 from sipts import tuning
-from sipts.copies.making import Copying
+from sipts.copies.make_copies import CopyRecipe
 from sipts.frozen import Frozen
+from sipts.image_roles import Role
 from sipts.images.batch import Pixels, digests, with_channels
 from sipts.images.chunks import Blobs, load_chunk
 from sipts.images.dataset import Dataset
 from sipts.images.preparing import prepare
 from sipts.images.split import UNUSED, Parts
 from sipts.pipeline import Pipeline
-from sipts.roles import Role
 
 MIN_VALUES, MAX_VALUES = 8 << 20, 96 << 20
 """A shard's size in pixel values: about 20 ms of work, so that overhead is small, up to a few hundred."""
@@ -30,7 +30,7 @@ class Group(Frozen):
     attack: str | None = None
     stored_kinds: tuple[str, ...] = ()
     """If the dataset itself holds processed copies: the kinds that they take in turn."""
-    copying: Copying | None = None
+    copying: CopyRecipe | None = None
     pipeline: Pipeline | None = None
 
     @property
@@ -108,7 +108,7 @@ class Shard(Frozen):
         return name
 
 
-class Selection(NamedTuple):
+class ChosenImages(NamedTuple):
     """The images of a dataset whose part is not UNUSED, as the plan's group of this number."""
 
     number: int
@@ -121,7 +121,7 @@ class Selection(NamedTuple):
         return int((self.parts != UNUSED).sum()) * self.group.each
 
 
-def cut(selections: Sequence[Selection], channels: int, size: int | None, blobs: Blobs) -> tuple[str, ...]:
+def cut(selections: Sequence[ChosenImages], channels: int, size: int | None, blobs: Blobs) -> tuple[str, ...]:
     """Store shards that hold the selections in order: `size` stored images in each, or an even load."""
     loads = [(1.0 if size else s.group.values(s.dataset)) * (s.parts != UNUSED) for s in selections]
     total = sum(load.sum() for load in loads)
@@ -136,7 +136,7 @@ def cut(selections: Sequence[Selection], channels: int, size: int | None, blobs:
 
 
 def _numbered_pieces(
-    selections: Sequence[Selection], loads: Sequence[NDArray[np.float64]], limit: float
+    selections: Sequence[ChosenImages], loads: Sequence[NDArray[np.float64]], limit: float
 ) -> Iterator[tuple[int, Piece]]:
     done = 0.0
     for (number, _, dataset, parts), load in zip(selections, loads, strict=True):

@@ -19,7 +19,7 @@ from sipts.detector.model import Sipts
 from sipts.detector.report import VerdictCounts, quantiles
 from sipts.engine.plan import Plan
 from sipts.engine.shards import pieces
-from sipts.engine.suspects import FoundSuspects, find_suspects
+from sipts.engine.suspect_clean_images import FoundSuspects, find_suspects
 from sipts.engine.tasks import FEATURES, Result, Runner, Task
 from sipts.features import FEATURE_SETS, Features, Layout
 from sipts.fitness import FITNESS

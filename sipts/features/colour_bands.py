@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sipts.differentiable import Tensor, cat, mix, stack, windows, with_gradient_of
 from sipts.features.feature_set import Block, feature_set
 from sipts.kernels import Flat, Planes, inlined, kernel
-from sipts.statements import Tensor, cat, mix, stack, windows, with_gradient_of
 
 f32 = np.float32
 at = np.uint64  # An unsigned index spares Numba's check for a negative one, which would stop vectorisation.

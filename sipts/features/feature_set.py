@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sipts.differentiable import Tensor
 from sipts.errors import SiptsError
 from sipts.kernels import Planes
 from sipts.registry import Registry
-from sipts.statements import Tensor
 
 Compute = Callable[[Planes, Planes], NDArray[Any]]
 Statement = Callable[[Tensor, Tensor], Tensor]
@@ -121,7 +121,7 @@ def feature_set(
     files of another are then refused.
 
     `statement` gives the same results, or within 1 if it leaves out the last rounding, from N×C×H×W tensors of grey
-    levels. See `sipts.statements`. Without one, the red team has no gradient for members that use these features.
+    levels. See `sipts.differentiable`. Without one, the red team has no gradient for members that use these features.
     """
 
     def register(function: Compute) -> Compute:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from sipts.differentiable import SoftTable, Tensor
 from sipts.features.feature_set import Block, feature_set
 from sipts.filters.colour import luminance
 from sipts.kernels import Flat, Planes, kernel, window
-from sipts.statements import Table, Tensor
 
 UNIT = 2**20
 """What an image's bins add up to."""
@@ -13,7 +13,7 @@ UNIT = 2**20
 TABLES = 4
 """Neighbouring pixels often share a bin. Counting them in separate tables keeps each from waiting for the last."""
 
-IN_BIN = Table(lambda difference: np.minimum(abs(difference), 255) == np.arange(256), reach=255)
+IN_BIN = SoftTable(lambda difference: np.minimum(abs(difference), 255) == np.arange(256), reach=255)
 
 
 def blocks(channels: int) -> list[Block]:

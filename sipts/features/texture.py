@@ -21,11 +21,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sipts.differentiable import SoftTable, Tensor, cat, floor, mix, stack, windows, with_gradient_of
 from sipts.features.feature_set import Block, feature_set
 from sipts.features.histogram import TABLES, count_values
 from sipts.kernels import Flat, Planes, kernel
-from sipts.lanes import dot16
-from sipts.statements import Table, Tensor, cat, floor, mix, stack, windows, with_gradient_of
+from sipts.narrow_integers import dot16
 
 f32 = np.float32
 Triple = tuple[Any, Any, Any]
@@ -62,9 +62,11 @@ IN_SIXTHS = 6 / np.take(UNIT, np.ravel(BAND_OF))
 PATTERNS = np.kron([SMOOTH, SLOPE, CURVE], [SMOOTH, SLOPE, CURVE]) * IN_SIXTHS[:, None]
 INTO_BANDS = np.eye(len(UNIT))[:, np.ravel(BAND_OF)] / IN_SIXTHS
 CAPS_IN_SIXTHS = [6 * cap for cap in CAPS]
-UNDER_EACH_CAP = Table(lambda response: np.minimum(abs(response), CAPS_IN_SIXTHS), CAPS_IN_SIXTHS[-1], blur=18)
-UNDER_HIGHEST_CAP = Table(lambda response: np.minimum(abs(response), CAPS_IN_SIXTHS[-1]), CAPS_IN_SIXTHS[-1], blur=18)
-IN_EACH_TAIL = Table(lambda value: np.hstack([sign * value > t for t in TAILS for sign in (1, -1)]), reach=TAILS[-1])
+UNDER_EACH_CAP = SoftTable(lambda value: np.minimum(abs(value), CAPS_IN_SIXTHS), CAPS_IN_SIXTHS[-1], blur=18)
+UNDER_HIGHEST_CAP = SoftTable(lambda value: np.minimum(abs(value), CAPS_IN_SIXTHS[-1]), CAPS_IN_SIXTHS[-1], blur=18)
+IN_EACH_TAIL = SoftTable(
+    lambda value: np.hstack([sign * value > t for t in TAILS for sign in (1, -1)]), reach=TAILS[-1]
+)
 
 
 def statement(images: Tensor, filtered: Tensor) -> Tensor:
@@ -98,8 +100,8 @@ def _stated_roughness(green: Tensor) -> Tensor:
 
 
 @functools.cache
-def _below(gate: int) -> Table:
-    return Table(lambda activity: activity < gate, reach=gate)
+def _below(gate: int) -> SoftTable:
+    return SoftTable(lambda activity: activity < gate, reach=gate)
 
 
 @feature_set(version=1, blocks=blocks, statement=statement)

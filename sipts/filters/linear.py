@@ -4,7 +4,7 @@ import numpy as np
 
 from sipts.filters.registry import image_filter
 from sipts.kernels import Flat, Planes, kernel, over_planes, to_byte, window
-from sipts.lanes import dot16, dot32
+from sipts.narrow_integers import dot16, dot32
 
 GAUSSIAN = (28, 61, 78)  # half of a 5-tap Gaussian with σ 1.4, in 256ths
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sipts.filters.registry import image_filter
 from sipts.kernels import Flat, Planes, kernel, over_planes, to_byte, window
-from sipts.lanes import dot16, high
+from sipts.narrow_integers import dot16, high
 
 f32 = np.float32
 

@@ -12,7 +12,7 @@ from typing import Self
 
 from sipts.images.files import NOT_A_FILE, READ_ERRORS, File, add_originals, fetch, natural, printable, unseen
 from sipts.images.limits import check_expansion
-from sipts.images.originals import ORIGINALS, PIPELINE, is_pipeline
+from sipts.images.provenance_files import ORIGINALS, PIPELINE, is_pipeline
 
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
 

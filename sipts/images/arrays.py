@@ -29,7 +29,7 @@ MAX_NORMALISED = 8
 
 
 @dataclass(frozen=True)
-class Layout:
+class Axes:
     """How an array holds its images. It applies to any array of the same form, whatever the number of images."""
 
     image_shape: tuple[int, ...]
@@ -62,7 +62,7 @@ class Layout:
         dark[dark] = (values[dark] % level != 0).any(1)
         return dark
 
-    def at_size(self, height: int, width: int) -> "Layout":
+    def at_size(self, height: int, width: int) -> "Axes":
         """The same form for images of another size."""
         shapes = {
             1: (height * width * self.channels,),
@@ -82,7 +82,7 @@ class Layout:
         return images.reshape(self.image_shape if self.single else (-1, *self.image_shape))
 
 
-def interpret(array: Array, channels: int | None = None) -> Layout:
+def interpret(array: Array, channels: int | None = None) -> Axes:
     """Work out an array's layout, or refuse it.
 
     A 3×H×W array is one colour image, unless `channels` is 1: then it is three grey ones.
@@ -96,7 +96,7 @@ def interpret(array: Array, channels: int | None = None) -> Layout:
     height, width, depth, channels_first = _flat_axes(array) if len(shape) == 1 else _axes(shape)
     if height * width > MAX_PIXELS:
         raise SiptsError(TOO_MANY_PIXELS)
-    return Layout(shape, height, width, depth, channels_first, single, array.dtype, white_of(array))
+    return Axes(shape, height, width, depth, channels_first, single, array.dtype, white_of(array))
 
 
 def array_batches(
@@ -196,7 +196,7 @@ def _is_stack_of_batches(array: Array) -> bool:
     return False
 
 
-def _interpret_stack(array: Array) -> Layout:
+def _interpret_stack(array: Array) -> Axes:
     """An N×B×… array is read as N·B images."""
     batch = np.broadcast_to(np.zeros((), array.dtype), (array.shape[0] * array.shape[1], *array.shape[2:]))
     return replace(interpret(batch), white=white_of(array))

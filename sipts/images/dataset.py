@@ -19,8 +19,8 @@ from sipts.images.batch import DIGEST_BYTES, Batch, Pixels, Unreadable, is_grey
 from sipts.images.chunks import RECORD, Blobs, Chunk, load_chunk, load_records, records_of, save_chunk, sources
 from sipts.images.decoding import changes_size
 from sipts.images.encodings import UNKNOWN
-from sipts.images.originals import ORIGINALS, original_and_pattern
 from sipts.images.parallel import prepare_all
+from sipts.images.provenance_files import ORIGINALS, original_and_pattern
 from sipts.images.read import Source, read
 from sipts.pipeline import Pipeline
 

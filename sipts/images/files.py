@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sipts.errors import SiptsError
 from sipts.images.image_formats import IMAGE_SUFFIXES
 from sipts.images.limits import MAX_CLUTTER_BYTES, MAX_FILE_BYTES, TOO_MANY_BYTES, TOO_MANY_UNNAMED_BYTES
-from sipts.images.originals import ORIGINALS, PIPELINE, is_pipeline, parse_originals
+from sipts.images.provenance_files import ORIGINALS, PIPELINE, is_pipeline, parse_originals
 
 # zipfile raises RuntimeError for a member that is encrypted or packed by a method that it lacks.
 READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)

@@ -16,13 +16,13 @@ from sipts.images.archives import DAMAGE
 from sipts.images.arrays import array_batches, as_array
 from sipts.images.batch import Batch, Unreadable
 from sipts.images.batching import Item, Single, batched
-from sipts.images.clutter import why_unjudged
 from sipts.images.containers import UNTRUSTED, container_of, split_key
 from sipts.images.decoding import decode, decode_image
 from sipts.images.files import File
 from sipts.images.image_formats import IMAGE_SUFFIXES
+from sipts.images.loader_items import each, without_labels
+from sipts.images.non_image_files import why_unjudged
 from sipts.images.parallel import decode_all, prepare_all
-from sipts.images.samples import each, without_labels
 from sipts.pipeline import Pipeline
 
 __all__ = ["ImageFile", "Skipped", "Source", "decode", "read", "read_each"]

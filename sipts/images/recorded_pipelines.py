@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from sipts.errors import SiptsError
 from sipts.frozen import first_problem
 from sipts.images.files import READ_ERRORS, reason_of
-from sipts.images.originals import ORIGINALS, PIPELINE
+from sipts.images.provenance_files import ORIGINALS, PIPELINE
 from sipts.images.read import Source, is_image_file
 from sipts.pipeline import Pipeline
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sipts.detector.model import Sipts
 from sipts.errors import SiptsError
 from sipts.images.arrays import Array, as_array
-from sipts.integrations.labelled import Scale, image_rows, row_batches, search_labelled
+from sipts.integrations.labelled_arrays import Scale, image_rows, row_batches, search_labelled
 
 
 class SiptsDetector(EvasionDetector):

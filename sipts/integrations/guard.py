@@ -13,8 +13,8 @@ from sipts.errors import SiptsError
 from sipts.images.arrays import as_array
 from sipts.images.batch import Batch, Pixels, Unreadable, with_channels
 from sipts.images.read import ImageFile, read, read_each
-from sipts.integrations.handover import classify, usual_input
-from sipts.integrations.rows import check_white, fixed_layout, problems
+from sipts.integrations.classifier_input import classify, usual_input
+from sipts.integrations.image_rows import check_white, fixed_layout, problems
 from sipts.pipeline import Pipeline
 
 

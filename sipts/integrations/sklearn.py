@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sipts.integrations.labelled import Scale, image_rows, row_batches, search_labelled
+from sipts.integrations.labelled_arrays import Scale, image_rows, row_batches, search_labelled
 
 
 class SiptsClassifier(ClassifierMixin, BaseEstimator):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sipts.detector.model import Sipts
-from sipts.detector.teams import Team
+from sipts.detector.voting_teams import Team
 from sipts.redteam.surrogate import differentiable_members
 
 

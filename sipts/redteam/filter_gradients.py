@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from sipts import sequences
+from sipts.differentiable import add_up_windows, with_backward
 from sipts.kernels import Planes
-from sipts.statements import add_up_windows, with_backward
 
 RADIUS = 3
 PROBE = 3

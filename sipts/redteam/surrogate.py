@@ -8,11 +8,11 @@ from torch import Tensor
 
 from sipts.detector.members import Member
 from sipts.detector.model import Sipts
+from sipts.differentiable import with_backward, with_gradient_of
 from sipts.errors import SiptsError
 from sipts.features import FEATURE_SETS, FeatureSet
 from sipts.kernels import Planes, to_pixels
 from sipts.redteam.filter_gradients import DifferentiableSequences, as_planes
-from sipts.statements import with_backward, with_gradient_of
 
 VALUES_AT_ONCE = 100_000
 """A statement keeps dozens of planes for each image, which should stay in the cache."""

@@ -5,14 +5,14 @@ from typing import Literal, Self
 import numpy as np
 
 from sipts import metrics
+from sipts.differentiable import Tensor, stack
 from sipts.errors import SiptsError
 from sipts.features import Features, FeatureSet
+from sipts.image_roles import ImageRoles, Mask
 from sipts.metrics import Scores
-from sipts.roles import ImageRoles, Mask
 from sipts.rules.calibration import log_odds
 from sipts.rules.histogram_decisions import DECISIONS, LEVELS, Decision, Histograms
 from sipts.rules.rule import Rule, Training, decision_rule
-from sipts.statements import Tensor, stack
 
 
 @decision_rule

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from sipts import tuning
+from sipts.differentiable import Tensor, stack, with_gradient_of
 from sipts.features.histogram import UNIT
 from sipts.frozen import Frozen
 from sipts.metrics import Scores
-from sipts.statements import Tensor, stack, with_gradient_of
 
 LEVELS = np.arange(256)
 

@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from sipts import tuning
+from sipts.differentiable import Tensor, floor, with_gradient_of
 from sipts.features import Features
 from sipts.images.split import FOLDS
 from sipts.kernels import Flat, kernel
 from sipts.metrics import Scores
 from sipts.rules.linear_fitting import ONE, ceiling_of, groups_by_attack
 from sipts.rules.rule import Rule, Training, decision_rule
-from sipts.statements import Tensor, floor, with_gradient_of
 
 Whole = Annotated[int, Field(gt=-(2**53), lt=2**53)]
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts import tuning
+from sipts.image_roles import Mask
 from sipts.images.split import FOLDS
 from sipts.metrics import Scores, recall_at, within_budget
-from sipts.roles import Mask
 from sipts.rules import moments
 from sipts.rules.calibration import log_odds
 from sipts.rules.moments import Distribution, Floats

@@ -6,14 +6,14 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
+from sipts.differentiable import Tensor
 from sipts.features import Features
 from sipts.kernels import Flat, kernel
 from sipts.metrics import Scores
-from sipts.rules.attention import Speciality
 from sipts.rules.backpropagation import Weights
 from sipts.rules.network_fitting import train
 from sipts.rules.rule import Rule, Training, decision_rule
-from sipts.statements import Tensor
+from sipts.rules.training_sampler import Speciality
 
 Layer = tuple[tuple[float, ...], ...]
 """A row of offsets, and then a row of weights for each input."""

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from sipts import tuning
 from sipts.images.split import FOLDS
 from sipts.metrics import Scores
-from sipts.rules.attention import Attention, Speciality
 from sipts.rules.backpropagation import AdamW, Floats, Weights, gradients, initial_weights
 from sipts.rules.rule import Training
+from sipts.rules.training_sampler import Speciality, TrainingSampler
 
 
 def train(
@@ -40,12 +40,12 @@ def train(
 
     whitening = _whitening(rows_of(rng.integers(len(images), size=20_000 // regions)), training.layout.noise)
     weights = initial_weights(FOLDS + 1, training.layout.size, rng)
-    optimiser, attention = AdamW(weights, steps * tuning.ROUNDS), Attention(training, speciality)
+    optimiser, sampler = AdamW(weights, steps * tuning.ROUNDS), TrainingSampler(training, speciality)
     validating = training.only(images.having(validates=True))
     for number in range(tuning.ROUNDS):
         if number > 1 and images.copies():
-            attention.update(validating.images, out_of_fold(on_raw_features(), validating))
-        for chosen in np.hstack([rng.choice(len(images), (steps, half), p=side) for side in attention.chances()]):
+            sampler.update(validating.images, out_of_fold(on_raw_features(), validating))
+        for chosen in np.hstack([rng.choice(len(images), (steps, half), p=side) for side in sampler.chances()]):
             inputs = (rows_of(chosen) @ whitening[1:] + whitening[0]).reshape(2 * half, regions, -1)
             counted = images.folds[chosen] != np.arange(FOLDS + 1)[:, None]
             slope = functools.partial(_slope_of_loss, counted)

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Self, TypeVar
 import numpy as np
 from pydantic import BeforeValidator, SerializeAsAny
 
+from sipts.differentiable import Tensor
 from sipts.features import Features, FeatureSet, Layout
 from sipts.frozen import Frozen
+from sipts.image_roles import ImageRoles, Mask
 from sipts.metrics import Scores
 from sipts.registry import Registry
-from sipts.roles import ImageRoles, Mask
 from sipts.settings import Settings
-from sipts.statements import Tensor
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Rule(Frozen):
         raise NotImplementedError
 
     def statement(self, features: Tensor) -> Tensor:
-        """The same as `score`, from a tensor of features by image, region and feature. See `sipts.statements`.
+        """The same as `score`, from a tensor of features by image, region and feature. See `sipts.differentiable`.
 
         Without one, the red team has no gradient for members that use this rule.
         """

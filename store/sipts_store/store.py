@@ -8,12 +8,12 @@ from sipts_store.blobs import StoredBlobs
 from sipts_store.database import Database
 from sipts_store.datasets import Datasets
 from sipts_store.events import Events
-from sipts_store.history import History
+from sipts_store.job_results import Work
 from sipts_store.jobs import Jobs
 from sipts_store.leases import Leases
 from sipts_store.location import database_url
 from sipts_store.models import Models
-from sipts_store.work import Work
+from sipts_store.sequence_history import History
 from sipts_store.workers import Workers
 
 

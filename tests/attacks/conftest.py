@@ -3,7 +3,7 @@ import sys
 import pytest
 import torch
 
-from sipts.attacks import patterns, square
+from sipts.attacks import square, universal_patterns
 from tests.attacks import tiny
 
 # Threads only slow down a network this small.
@@ -12,7 +12,7 @@ torch.set_num_threads(1)
 
 @pytest.fixture(autouse=True)
 def _short_searches(monkeypatch):
-    monkeypatch.setattr(patterns, "STEPS", 30)
+    monkeypatch.setattr(universal_patterns, "STEPS", 30)
     monkeypatch.setattr(square, "QUERIES", 150)
 
 

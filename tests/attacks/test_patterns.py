@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from sipts.attacks import pattern_sets, patterns
+from sipts.attacks import pattern_assignment, universal_patterns
 from sipts.attacks.classifier import logits, to_floats
 from sipts.attacks.generate import generate
 from sipts.images.chunks import sources
 from sipts.images.dataset import make_dataset, patterns_of
-from sipts.images.originals import original_and_pattern
+from sipts.images.provenance_files import original_and_pattern
 from sipts.images.split import FOLDS, TEST, split
 from sipts.pipeline import Pipeline
 from tests.attacks import tiny
@@ -58,11 +58,11 @@ def test_a_pattern_is_never_trained_on_the_images_that_it_is_laid_on(out, monkey
     trained_on = {}
 
     def train(kind, classifier, images, *rest):
-        values = patterns.train(kind, classifier, images, *rest)
+        values = universal_patterns.train(kind, classifier, images, *rest)
         trained_on[np.rint(values * 255).astype(int).tobytes()] = {image.seen.tobytes() for image in images}
         return values
 
-    monkeypatch.setattr(pattern_sets, "train", train)
+    monkeypatch.setattr(pattern_assignment, "train", train)
     generate(tiny.classifier(), PIXELS, "universal", out, eps="30/255", patterns=2)
     for image, clean in (pair for group in by_pattern(out) for pair in group):
         assert to_floats(clean).tobytes() not in trained_on[(image.astype(int) - clean).transpose(2, 0, 1).tobytes()]
@@ -83,7 +83,7 @@ def test_a_resumed_run_keeps_its_patterns(tmp_path, out, monkeypatch):
     generate(tiny.classifier(), PIXELS, "patch", tmp_path / "unbroken.zip", patterns=2)
     with pytest.raises(KeyboardInterrupt):
         generate(tiny.classifier(), PIXELS, "patch", out, patterns=2, progress=interrupt)
-    monkeypatch.setattr(pattern_sets, "train", lambda *arguments: pytest.fail("trained again"))
+    monkeypatch.setattr(pattern_assignment, "train", lambda *arguments: pytest.fail("trained again"))
     generate(tiny.classifier(), PIXELS, "patch", out, patterns=2)
     assert out.read_bytes() == (tmp_path / "unbroken.zip").read_bytes()
 

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from sipts.attacks.dataset import Example, write_dataset
-from sipts.attacks.pattern_sets import deal
+from sipts.attacks.pattern_assignment import deal
 from sipts.errors import SiptsError
 from sipts.images.batch import Batch, digest, digests
 from sipts.images.dataset import make_dataset
-from sipts.images.originals import make_link
+from sipts.images.provenance_files import make_link
 from sipts.images.split import FOLDS, TEST, UNUSED, split
 from sipts.pipeline import Pipeline
 from tests.pictures import dense, photos

@@ -18,8 +18,8 @@ from sipts.attacks.generate import generate
 from sipts.attacks.resampling import approximately_prepared, to_original, to_prepared
 from sipts.errors import SiptsError
 from sipts.images.batch import digest
-from sipts.images.originals import original_and_pattern
 from sipts.images.preparing import prepare
+from sipts.images.provenance_files import original_and_pattern
 from sipts.images.recorded_pipelines import recorded_pipeline
 from sipts.pipeline import Interpolation, Pipeline
 from tests.attacks import tiny

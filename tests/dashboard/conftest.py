@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from streamlit.testing.v1 import AppTest
 
-from sipts_assembly.cache import AssemblerCache
-from sipts_dashboard.folders import Folders
+from sipts_assembly.assembler_cache import AssemblerCache
+from sipts_dashboard.allowed_folders import Folders
 from sipts_dashboard.installation import Installation, use
 from sipts_workers.runners import open_runners
 from tests.servers import eventually

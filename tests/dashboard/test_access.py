@@ -101,8 +101,8 @@ def test_many_addresses_share_one_limit():
 
 
 def test_the_limit_lifts(monkeypatch):
-    monkeypatch.setattr("sipts_dashboard.guesses.SECONDS", 0.5)
-    monkeypatch.setattr("sipts_dashboard.guesses.FROM_ONE_ADDRESS", 1)
+    monkeypatch.setattr("sipts_dashboard.sign_in_limit.SECONDS", 0.5)
+    monkeypatch.setattr("sipts_dashboard.sign_in_limit.FROM_ONE_ADDRESS", 1)
     gate = AccessCheck(PAGES, ServerSettings(token="right"))
     eventually(lambda: sign_in(gate, "wrong").status_code == 429)
     eventually(lambda: sign_in(gate, "right").status_code == 303)

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from sipts import SiptsError
-from sipts_dashboard.folders import Folders
+from sipts_dashboard.allowed_folders import Folders
 from sipts_dashboard.uploads import import_uploads
 
 

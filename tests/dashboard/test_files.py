@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sipts import SiptsError
-from sipts_dashboard.folders import SETTING, Folders
+from sipts_dashboard.allowed_folders import SETTING, Folders
 from sipts_dashboard.ui.tables import Column, as_csv
 from sipts_dashboard.uploads import import_uploads, named
 

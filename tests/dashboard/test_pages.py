@@ -10,11 +10,11 @@ import pytest
 from sipts import Settings
 from sipts.pipeline import Pipeline
 from sipts_dashboard.pages import job as job_page
-from sipts_dashboard.ui import presses, routes, text
+from sipts_dashboard.ui import button_presses, routes, text
 from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit_images
 from sipts_store.events import Flagged
-from sipts_store.history import Query
+from sipts_store.sequence_history import Query
 
 
 def html(shown):
@@ -65,7 +65,7 @@ def test_the_form_has_every_setting_and_explains_a_refusal(view, search, store):
 
 
 def test_a_double_click_acts_once(view, search, store, monkeypatch):
-    monkeypatch.setattr(presses, "ECHO_SECONDS", math.inf)
+    monkeypatch.setattr(button_presses, "ECHO_SECONDS", math.inf)
     monkeypatch.setattr(routes.Route, "go", lambda route, **query: None)
 
     def click_twice(shown, label):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sipts
-from sipts.detector.teams import Team, Voting
+from sipts.detector.voting_teams import Team, Voting
 from tests.pictures import QUICK, dense, example, photos
 
 

@@ -12,15 +12,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sipts import sequences
+from sipts.differentiable import SoftTable, windows
 from sipts.errors import SiptsError
 from sipts.features import FEATURE_SETS, Features
+from sipts.image_roles import ImageRoles, Role
 from sipts.images.split import FOLDS
 from sipts.kernels import to_planes
-from sipts.roles import ImageRoles, Role
 from sipts.rules import RULES, Training
 from sipts.rules.histogram_decisions import DECISIONS
 from sipts.settings import Settings
-from sipts.statements import Table, windows
 from tests.pictures import dense, photos, planes, sparse
 
 SEQUENCES = st.sampled_from(["predict", "median", "sharpen > additive_noise"])
@@ -107,7 +107,7 @@ def test_the_linear_rule_states_the_mean_of_an_images_regions():
 
 
 def test_a_table_is_exact_forward_and_spreads_a_step_over_the_values_near_it():
-    step, values = Table(lambda value: value > 30, reach=31), variable(np.arange(-200, 201))
+    step, values = SoftTable(lambda value: value > 30, reach=31), variable(np.arange(-200, 201))
     assert torch.equal(step.at(values), (values > 30).double())
     assert step.total(values).tolist() == [170]
     (slopes,) = torch.autograd.grad(step.at(values).sum(), values)

@@ -5,7 +5,7 @@ import pytest
 from sipts import SiptsError
 from sipts.assembly.selection import PoolChoices
 from sipts_assembly.add_attack import add_attacks
-from sipts_assembly.cache import AssemblerCache
+from sipts_assembly.assembler_cache import AssemblerCache
 from sipts_assembly.stored_jobs import assemble, assembler_for
 from sipts_orchestrator.running import run_to_end
 from sipts_store import NotFound

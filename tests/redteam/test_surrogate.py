@@ -6,7 +6,7 @@ import torch
 
 import sipts
 from sipts.detector.members import Member
-from sipts.detector.teams import Team
+from sipts.detector.voting_teams import Team
 from sipts.errors import SiptsError
 from sipts.features import FEATURE_SETS, Block, feature_set
 from sipts.kernels import to_pixels, to_planes

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from sipts.features import FEATURE_SETS, Features
 from sipts.fitness import separation
-from sipts.roles import ImageRoles, Role
+from sipts.image_roles import ImageRoles, Role
 from sipts.rules import Training, moments
 from sipts.rules.linear import LinearRule
 from sipts.settings import Settings

@@ -12,9 +12,9 @@ import pytest
 from sqlalchemy import event, func, insert, select
 
 from sipts import SiptsError
-from sipts_store import garbage, history, open_store, tables
-from sipts_store.history import Query
+from sipts_store import garbage, open_store, sequence_history, tables
 from sipts_store.importing import import_dataset
+from sipts_store.sequence_history import Query
 
 
 def noise(mebibytes, seed=0):
@@ -89,7 +89,7 @@ def test_a_draft_that_is_partly_collected_cannot_become_a_dataset(store):
 
 
 def test_an_export_under_way_keeps_no_writer_waiting(store, job, monkeypatch):
-    monkeypatch.setattr(history, "PART_ROWS", 1000)
+    monkeypatch.setattr(sequence_history, "PART_ROWS", 1000)
     add_evaluations(store, job, 3000)
     rows = store.history.evaluations(Query("newest"), 10_000)
     assert next(rows).fitness == 2999

@@ -6,9 +6,9 @@ import pytest
 from sipts.sequences import names
 from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit_images
-from sipts_store import history
+from sipts_store import sequence_history
 from sipts_store.events import Flagged
-from sipts_store.history import Query
+from sipts_store.sequence_history import Query
 from sipts_workers.runners import open_runners
 
 
@@ -34,7 +34,7 @@ def test_queries_agree_with_filtering_by_hand(store, results, monkeypatch):
     for order, dataset, attack, used, few in itertools.product(
         ranks, datasets, (None, "signs"), (None, "predict", "%"), (0, 60)
     ):
-        monkeypatch.setattr(history, "FEW_TO_SORT", few)
+        monkeypatch.setattr(sequence_history, "FEW_TO_SORT", few)
         query = Query(order, dataset, attack, used)
         rows = list(store.history.evaluations(query, 10_000))
         assert set(rows) == {
@@ -48,7 +48,7 @@ def test_queries_agree_with_filtering_by_hand(store, results, monkeypatch):
         assert rows == sorted(rows, key=ranks[order], reverse=True)
         assert list(store.history.evaluations(query, 5, 3)) == rows[3:8]
         with monkeypatch.context() as patch:
-            patch.setattr(history, "PART_ROWS", 9)
+            patch.setattr(sequence_history, "PART_ROWS", 9)
             assert list(store.history.evaluations(query, 22, 1)) == rows[1:23]
 
     for row in everything:

@@ -7,8 +7,8 @@ from sipts import SiptsError
 from sipts.engine.records import Evaluation, Generation
 from sipts_orchestrator.running import run_to_end
 from sipts_orchestrator.submit import submit
-from sipts_store import LeaseLost, tables, work
-from sipts_store.work import FitnessPoint
+from sipts_store import LeaseLost, job_results, tables
+from sipts_store.job_results import FitnessPoint
 from sipts_workers.runners import open_runners
 
 FOUND = {name: {"dots": Evaluation(fitness=x, measures={"d": x / 3})} for name, x in [("median", 1.0), ("jpeg", 0.1)]}
@@ -16,7 +16,7 @@ GENERATION = Generation(number=0, populations={"dots": ["median", "jpeg"]}, eval
 
 
 def test_a_generation_is_stored_exactly_and_once(store, job, monkeypatch):
-    monkeypatch.setattr(work, "BATCH_ROWS", 1)
+    monkeypatch.setattr(job_results, "BATCH_ROWS", 1)
     lease = store.leases.claim(job)
     for _ in range(2):
         store.work.record(lease, GENERATION, FOUND)

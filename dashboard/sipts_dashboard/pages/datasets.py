@@ -6,12 +6,12 @@ import streamlit as st
 
 from sipts.images.batch import Unreadable
 from sipts.images.dataset import LeftOut, image_at
-from sipts_dashboard.folders import SETTING, Folders
+from sipts_dashboard.allowed_folders import SETTING, Folders
 from sipts_dashboard.installation import current
 from sipts_dashboard.ui import demo, routes, text
+from sipts_dashboard.ui.button_presses import once
 from sipts_dashboard.ui.layout import caption, empty, facts, header, notice, problems, section, tiles
 from sipts_dashboard.ui.pictures import gallery, picture
-from sipts_dashboard.ui.presses import once
 from sipts_dashboard.ui.tables import Column, paged, table
 from sipts_dashboard.uploads import Progress, as_uploaded, file_name, forget_uploads, import_uploads, named
 from sipts_store import Store

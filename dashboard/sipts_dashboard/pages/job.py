@@ -14,8 +14,8 @@ from sipts_dashboard.ui.layout import STAGES, columns, facts, header, notice, pr
 from sipts_dashboard.ui.tables import Column, paged
 from sipts_dashboard.uploads import as_uploaded
 from sipts_store import Store
-from sipts_store.history import Individual
 from sipts_store.jobs import Job
+from sipts_store.sequence_history import Individual
 
 REFRESH_SECONDS = 1
 INDIVIDUALS_SHOWN = 12

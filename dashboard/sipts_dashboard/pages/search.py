@@ -18,8 +18,8 @@ from sipts.registry import Registry
 from sipts.settings import Settings
 from sipts_dashboard.installation import current
 from sipts_dashboard.ui import demo, pickers, routes
+from sipts_dashboard.ui.button_presses import once
 from sipts_dashboard.ui.layout import columns, empty, header, problems, section
-from sipts_dashboard.ui.presses import once
 from sipts_orchestrator.submit import MAX_REPEATS, submit
 from sipts_store import Store
 

@@ -22,8 +22,8 @@ from sipts_dashboard.ui.pictures import gallery, picture, strip
 from sipts_dashboard.ui.tables import Column, table
 from sipts_dashboard.uploads import file_name
 from sipts_store import Store
-from sipts_store.history import Query
 from sipts_store.jobs import Job
+from sipts_store.sequence_history import Query
 
 MISTAKES_SHOWN = 8
 

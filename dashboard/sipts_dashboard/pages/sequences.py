@@ -10,7 +10,7 @@ from sipts_dashboard.pages import sequence as sequence_page
 from sipts_dashboard.ui import pickers, routes, text
 from sipts_dashboard.ui.layout import caption, empty, header
 from sipts_dashboard.ui.tables import Column, paged
-from sipts_store.history import Evaluation, Order, Query
+from sipts_store.sequence_history import Evaluation, Order, Query
 
 ORDERS: dict[str, Order] = {
     "Finalists, best F1 first": "validation",

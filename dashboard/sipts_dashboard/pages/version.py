@@ -8,9 +8,9 @@ from sipts.detector.model import Sipts
 from sipts.engine.inspection import TeamVote, differences, explain
 from sipts.images.decoding import decode
 from sipts_dashboard.ui import reports, routes, text
+from sipts_dashboard.ui.button_presses import once
 from sipts_dashboard.ui.layout import caption, facts, header, notice, problems, section, tiles
 from sipts_dashboard.ui.pictures import gallery, picture, tinted
-from sipts_dashboard.ui.presses import once
 from sipts_dashboard.ui.tables import Column, table
 from sipts_store import NotFound, Store
 from sipts_store.models import AliasMove, Published

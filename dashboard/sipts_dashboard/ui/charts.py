@@ -8,7 +8,7 @@ import streamlit as st
 from sipts.engine.inspection import Inspection
 from sipts_dashboard import theme
 from sipts_store.events import Bucket
-from sipts_store.history import Individual
+from sipts_store.sequence_history import Individual
 
 Records = Sequence[Mapping[str, object]]
 

@@ -10,8 +10,8 @@ from sipts.detector.model import Sipts
 from sipts.detector.records import Figures, Report
 from sipts.errors import SiptsError
 from sipts_dashboard.ui import routes, text
+from sipts_dashboard.ui.button_presses import once
 from sipts_dashboard.ui.layout import notice, problems, section, tiles
-from sipts_dashboard.ui.presses import once
 from sipts_dashboard.ui.tables import Column, table
 from sipts_store import Store
 from sipts_store.models import check_name

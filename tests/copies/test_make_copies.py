@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sipts.copies.making import Copying
+from sipts.copies.make_copies import CopyRecipe
 from sipts.copies.processing import PROCESSING
 from sipts.copies.synthetic import SYNTHETIC
 from sipts.images.preparing import prepare
@@ -22,7 +22,7 @@ def test_any_image_gets_copies_that_follow_from_its_digest(images, pipeline, til
     image = to_pixels(images)[0]
     before, copying = (
         image.copy(),
-        Copying(kinds=KINDS, each=len(KINDS), tiles=tiles, recolour=tiles, synthetic=synthetic),
+        CopyRecipe(kinds=KINDS, each=len(KINDS), tiles=tiles, recolour=tiles, synthetic=synthetic),
     )
     copies, again = (list(copying.copies(image, b"digest", 0, pipeline)) for _ in range(2))
     assert len(copies) == len(KINDS)
@@ -41,5 +41,5 @@ def test_every_kind_changes_a_photo(kind):
 
 def test_an_upload_is_encoded_before_it_is_resized():
     [image], pipeline = photos(1, 0, 48, 48), Pipeline(resize=30, crop=24)
-    [encoded], [copy] = (Copying(kinds=["jpeg"], each=1).copies(image, b"digest", 0, p) for p in (None, pipeline))
+    [encoded], [copy] = (CopyRecipe(kinds=["jpeg"], each=1).copies(image, b"digest", 0, p) for p in (None, pipeline))
     assert np.array_equal(copy, prepare(pipeline, encoded))

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from sipts import tuning
 from sipts.assembly.pool import shares_of_recall, targets_in
 from sipts.detector.members import Logits, Sets
-from sipts.detector.teams import Voting
-from sipts.roles import ImageRoles
+from sipts.detector.voting_teams import Voting
+from sipts.image_roles import ImageRoles
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sipts.errors import SiptsError
-from sipts.images.arrays import WHITES, Array, Layout, interpret, to_8_bits
+from sipts.images.arrays import WHITES, Array, Axes, interpret, to_8_bits
 from sipts.pipeline import Pipeline
 
 
@@ -14,7 +14,7 @@ def check_white(white: int | None) -> None:
         raise SiptsError(f"white is the value of full intensity: 1, 255 or 65535, not {white!r}.")
 
 
-def fixed_layout(array: Array, white: int | None, channels: int | None = None) -> Layout:
+def fixed_layout(array: Array, white: int | None, channels: int | None = None) -> Axes:
     """From the shape and dtype alone. By default white is 1 for floats and booleans, 65535 for uint16, else 255."""
     check_white(white)
     # Shown one row of a matrix, `interpret` goes by its length, not by how smooth the matrix is.
@@ -29,7 +29,7 @@ def fixed_layout(array: Array, white: int | None, channels: int | None = None) -
     return replace(layout, white=white or (65535 if array.dtype == np.uint16 else layout.white))
 
 
-def problems(rows: Array, layout: Layout, pipeline: Pipeline | None) -> dict[int, str]:
+def problems(rows: Array, layout: Axes, pipeline: Pipeline | None) -> dict[int, str]:
     """Why each row that is no image on this scale cannot be judged."""
     values = rows.reshape(len(rows), -1)
     slack = layout.white / 510  # Half a level of overshoot rounds away.
@@ -47,6 +47,6 @@ def problems(rows: Array, layout: Layout, pipeline: Pipeline | None) -> dict[int
     return found
 
 
-def _is_transparent(image: Array, layout: Layout) -> bool:
+def _is_transparent(image: Array, layout: Axes) -> bool:
     alpha = image[3] if layout.channels_first else image[..., 3]
     return bool(to_8_bits(alpha, layout.white).min() < 255)

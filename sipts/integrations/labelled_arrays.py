@@ -12,7 +12,7 @@ from sipts.engine.records import SearchResult
 from sipts.errors import SiptsError
 from sipts.images.arrays import MAX_NORMALISED, Array, as_array, flat_side, smaller_scale
 from sipts.images.batch import BATCH_BYTES, Batch
-from sipts.integrations.rows import fixed_layout, problems
+from sipts.integrations.image_rows import fixed_layout, problems
 from sipts.pipeline import Pipeline
 
 UNNAMED_ATTACK = "adversarial"

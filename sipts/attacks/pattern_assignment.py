@@ -15,7 +15,7 @@ from sipts.attacks.catalogue import ConfiguredAttack
 from sipts.attacks.checkpoint import Checkpoint
 from sipts.attacks.classifier import Classifier, Numbers
 from sipts.attacks.clean_images import CleanImages
-from sipts.attacks.patterns import Pattern, TrainingImage, train
+from sipts.attacks.universal_patterns import Pattern, TrainingImage, train
 from sipts.images.split import FOLDS, folds_and_held_out
 from sipts.pipeline import Pipeline
 from sipts.tuning import TEST_ONE_IN

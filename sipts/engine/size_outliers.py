@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sipts import tuning
-from sipts.detector.accepted import ANY_LENGTH, Accepted
+from sipts.detector.accepted_images import ANY_LENGTH, AcceptedImages
 from sipts.images.chunks import Blobs
 from sipts.images.dataset import Dataset, column
 from sipts.pipeline import Pipeline
@@ -15,7 +15,7 @@ from sipts.pipeline import Pipeline
 
 def accepted_and_strays(
     datasets: Sequence[Dataset], pipeline: Pipeline | None, blobs: Blobs
-) -> tuple[Accepted, list[NDArray[np.bool_]]]:
+) -> tuple[AcceptedImages, list[NDArray[np.bool_]]]:
     """What all but a few images of each dataset are like, and which images lie beyond that."""
     shapes = [_shapes(dataset, pipeline, blobs) for dataset in datasets]
     usual = np.concatenate([_without_the_extremes(rows) for rows in shapes])
@@ -23,7 +23,7 @@ def accepted_and_strays(
     if pipeline and isinstance(pipeline.resize, int) and not pipeline.crop:  # A photo of any shape gets a verdict.
         least_long, most_long = least_short, ANY_LENGTH
     sides = {"short_side": (least_short, most_short), "long_side": (least_long, most_long)}
-    accepted = Accepted(channels=channels, size_slack=tuning.SIZE_SLACK, **sides)
+    accepted = AcceptedImages(channels=channels, size_slack=tuning.SIZE_SLACK, **sides)
     strays = []
     for rows in shapes:
         distinct, which = np.unique(rows, axis=0, return_inverse=True)

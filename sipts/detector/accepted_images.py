@@ -13,7 +13,7 @@ ANY_LENGTH = 2**31
 Side = Annotated[int, Field(ge=1, le=ANY_LENGTH)]
 
 
-class Accepted(Frozen):
+class AcceptedImages(Frozen):
     channels: Annotated[int, Field(ge=1, le=3)]
     short_side: tuple[Side, Side]
     """The least and the most among the fitted images, as is `long_side`."""

@@ -2,7 +2,7 @@
 
 A *statement* says in plain tensor arithmetic what a feature set or a rule computes. Tests compare the fast code with
 it, and the red team follows its gradient. So going forward it gives the exact value, and going backward a slope that
-is of use: a cap, a threshold or a bin goes through a `Table`, which softens it.
+is of use: a cap, a threshold or a bin goes through a `SoftTable`, which softens it.
 
 Statements call their tensors' own methods and the functions here, and keep to the type of float that they are given.
 PyTorch is imported only when one runs, since scoring and searching do without it.
@@ -100,7 +100,7 @@ def _window_places(shape: Sequence[int], side: int) -> list[Any]:
     return [np.s_[..., y : y + height, x : x + width] for y, x in itertools.product(range(side), repeat=2)]
 
 
-class Table:
+class SoftTable:
     """A function of whole numbers, whose slope is softened so that a value feels a step or a bend that lies near it.
 
     `function` takes a NumPy column of them and gives a row of results for each. It is constant beyond ± `reach`.

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sipts import metrics, tuning
 from sipts.copies.processing import PROCESSING
 from sipts.copies.synthetic import SYNTHETIC
+from sipts.image_roles import ImageRoles, Mask
 from sipts.metrics import Scores
-from sipts.roles import ImageRoles, Mask
 from sipts.rules.rule import Training
 
 Chances = NDArray[np.float64]
@@ -28,7 +28,7 @@ class Speciality(NamedTuple):
         return np.any([images.having(processing=kind) for kind in encodings], axis=0) == self.encoded
 
 
-class Attention:
+class TrainingSampler:
     def __init__(self, training: Training, speciality: Speciality) -> None:
         images, forms = training.images, speciality.forms(training.images)
         self._images, self._speciality = images, speciality

@@ -10,9 +10,9 @@ import numpy as np
 
 from sipts import tuning
 from sipts.assembly.pool import targets_in
-from sipts.detector.teams import Team
+from sipts.detector.voting_teams import Team
+from sipts.image_roles import ImageRoles
 from sipts.metrics import Scores, allowed_flags, within_budget
-from sipts.roles import ImageRoles
 
 
 def levelled(teams: Sequence[Team], scores: Scores, clean: Scores, images: ImageRoles, fpr: float) -> list[Team]:

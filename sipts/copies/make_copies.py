@@ -17,7 +17,7 @@ from sipts.images.processing import to_levels
 from sipts.pipeline import Pipeline
 
 
-class Copying(Frozen):
+class CopyRecipe(Frozen):
     """How many copies each image gets, and how they are made."""
 
     kinds: tuple[str | None, ...]

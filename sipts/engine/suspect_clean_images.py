@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sipts.assembly import thresholds
-from sipts.assembly.suspects import Suspects, suspicion_line, worth_telling
+from sipts.assembly.suspect_clean_images import Suspects, suspicion_line, worth_telling
 from sipts.detector.members import Logits
 from sipts.detector.model import Sipts
+from sipts.image_roles import ImageRoles
 from sipts.images.chunks import Blobs, sources
 from sipts.images.dataset import Dataset
 from sipts.images.split import TEST
-from sipts.roles import ImageRoles
 
 
 class FoundSuspects(NamedTuple):
