@@ -91,6 +91,9 @@ RARITY_OF_PROCESSING = 1
 """How much less likely, in log odds, a harmless image is to be processed than not to be."""
 RARITY_OF_JPEG, RARITY_OF_RESIZING = 0.8, 3
 """The same for an attacked image. Resizing hides little, so taking it as likelier would only spend the budget."""
+BALANCED_FPR, BALANCING_ROUNDS, MOST_BALANCING = 0.01, 10, 5
+"""The false-positive rate at which the discriminants against each kind of processing are balanced, in how many
+rounds, and the most log odds by which one is lowered."""
 DISGUISE_BUDGET = 2
 """How many times the false-positive budget of harmless copies may look surely like a processed attack."""
 STRANGENESS, ALARM = 0.3, 6

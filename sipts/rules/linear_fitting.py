@@ -27,19 +27,21 @@ NEVER = 1000
 
 
 def groups_by_attack(training: Training, rows: NDArray[Any]) -> Iterator[list[Floats]]:
-    images, noise = training.images, training.layout.noise
-    copies = {kind: _Side.of(rows, images.folds, mask) for kind, mask in images.copies().items()}
-    harmless = [_Side.of(rows, images.folds, images.clean), *copies.values()]
+    """Attacks as given are learned from whole images, since tiles are noisier and would blur the faint ones. There are
+    too few whole ones in disguise, so those take the tiles too."""
+    images, noise, whole = training.images, training.layout.noise, training.images.having(validates=True)
+    harmless = {kind: _Side.of(rows, images.folds, mask) for kind, mask in images.harmless_kinds().items()}
+    wholly = [_Side.of(rows, images.folds, mask & whole) for mask in images.harmless_kinds().values()]
     for attack in images.attacks:
-        groups = [_group(_Side.of(rows, images.folds, images.as_given(attack)), harmless, noise)]
-        for kind in (kind for kind in DISGUISES if kind in copies):
+        groups = [_group(_Side.of(rows, images.folds, images.as_given(attack) & whole), wholly, noise)]
+        for kind in (kind for kind in DISGUISES if kind in harmless):
             mask = images.having(attack=attack, processing=kind)
             if len(np.unique(images.folds[mask])) < 2:
                 groups.append(groups[0])
                 continue
             disguised = _Side.of(rows, images.folds, mask)
-            groups.append(group := _group(disguised, harmless, noise))
-            group[..., 0] -= _handicap(kind, copies[kind].lowest(group), disguised.lowest(group), training.settings)
+            groups.append(group := _group(disguised, list(harmless.values()), noise))
+            group[..., 0] -= _handicap(kind, harmless[kind].lowest(group), disguised.lowest(group), training.settings)
         yield groups
 
 
@@ -58,19 +60,36 @@ class _Side(NamedTuple):
         rows = [features[folds == fold].astype(np.float64) for fold in range(FOLDS)]
         return cls(rows, by_fold, moments.mean_and_covariance(training))
 
+    def scores(self, group: Floats) -> Scores:
+        """By discriminant and image, out of fold."""
+        return np.hstack([group[:, f, 1:] @ x.T + group[:, f, :1] for f, x in enumerate(self.rows)])
+
     def lowest(self, group: Floats) -> Scores:
-        """Each image's score, out of fold."""
-        return np.concatenate([(group[:, f, 1:] @ x.T + group[:, f, :1]).min(0) for f, x in enumerate(self.rows)])
+        return self.scores(group).min(0)
 
 
 def _group(attacked: _Side, harmless: list[_Side], noise: Floats) -> Floats:
     """Weights by harmless side (the clean first) and fold, scaled so that the lowest score is the attack's log odds."""
     group = np.array([_gaussian_odds(side, attacked, noise) for side in harmless])
-    group[1:, :, 0] += tuning.RARITY_OF_PROCESSING
+    group[..., 0] += _balancing_offsets([side.scores(group) for side in harmless])[:, None]
     slope, offset = log_odds(np.concatenate([side.lowest(group) for side in harmless]), attacked.lowest(group))
     group *= slope
     group[..., 0] += offset
     return group
+
+
+def _balancing_offsets(harmless: list[Scores]) -> Floats:
+    """One for each side's own discriminant, so that no kind of processing needs a higher threshold than clean images.
+
+    Lowering that discriminant loses only the attacks that look like its kind, and raising the threshold loses all.
+    """
+    tails = np.r_[1, np.full(len(harmless) - 1, tuning.PROCESSED_BUDGET)] * tuning.BALANCED_FPR
+    offsets = np.r_[0, np.full(len(harmless) - 1, float(tuning.RARITY_OF_PROCESSING))]
+    for _ in range(tuning.BALANCING_ROUNDS):
+        lowest = ((scores + offsets[:, None]).min(0) for scores in harmless)
+        needed = np.array([np.quantile(scores, 1 - tail) for scores, tail in zip(lowest, tails, strict=True)])
+        offsets = (offsets - (needed - needed[0]) / 2).clip(-tuning.MOST_BALANCING, tuning.RARITY_OF_PROCESSING)
+    return offsets
 
 
 def _handicap(kind: str, copies: Scores, disguised: Scores, settings: Settings) -> float:
