@@ -63,7 +63,7 @@ def test_prepared_attacks_go_with_clean_originals(cli, clean, store):
     np.save("a.npy", dense(np.array([prepare(PIPELINE, image) for image in originals(80, 1)])))
     inputs = "--clean", clean, "--attack", "a=a.npy", *OPTIONS
     assert "--prepared" in cli(*SEARCH, *inputs).err
-    assert cli(*SEARCH, *inputs, "--prepared", "--json").json["mean_recall"] > 0.9
+    assert cli(*SEARCH, *inputs, "--prepared", "--processing", "jpeg", "--json").json["mean_recall"] > 0.9
     model = sipts.load("m.sipts")
     assert model.predict(originals(100, 2)).mean() < 0.06
 

@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 
+from sipts.candidates import parse_candidate
 from sipts_orchestrator.fleet import fleet
 from sipts_workers import celery_runner, live_workers, lost_tasks
 from tests.cluster.rig import SIPTS
@@ -87,8 +88,9 @@ def test_a_cancelled_job_goes_on_where_it_stopped(cluster, orchestrator, jobs):
     cluster.reset()
     cluster.store.jobs.requeue(job)
     jobs.assert_same_as_embedded(job)
-    searched = {task.sequence for _, task in cluster.begun() if task.kind == "separation"}
-    assert searched and not searched & set(jobs.embedded["generations"][0][1])
+    searched = {(task.sequence, task.features) for _, task in cluster.begun() if task.kind == "separation"}
+    first = map(parse_candidate, jobs.embedded["generations"][0][1])
+    assert searched and not searched & {(candidate.sequence, candidate.features) for candidate in first}
 
 
 def test_celery_inspects_the_workers_and_shows_no_password(cluster):

@@ -1,6 +1,7 @@
 """The dashboard as a user meets it: `sipts dashboard`, and Chromium."""
 
 import csv
+import json
 import re
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -8,12 +9,18 @@ from urllib.parse import urlsplit
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 import sipts
+from sipts.images.preparing import prepare
+from sipts.pipeline import Pipeline
+from sipts_cli.main import run
 from sipts_orchestrator.submit import submit_images
 from sipts_store import open_store
+from tests.pictures import QUICK, dense, photos
 from tests.servers import eventually
+from tests.service.serving import serving
 
 ODD_NAME = "=1+1 <i>x</i> ![a](b)"
 
@@ -164,6 +171,24 @@ def test_from_an_empty_installation_to_a_verdict(back_end, launch, tab, sets):
 
     hosts = {urlsplit(url.removeprefix("blob:")).netloc for url in asked if not url.startswith("data:")}
     assert (hosts, blocked) == ({urlsplit(address).netloc}, [])
+
+
+def test_a_photo_of_any_size_scores_the_same_through_every_interface(launch, tab, store, home, tmp_path, capsys):
+    pipeline = Pipeline(resize=24, crop=20)
+    found = sipts.search(photos(80), {"dense": dense(photos(60, 1))}, strict=True, **QUICK)
+    store.models.publish("photos", model := found.model.changed(pipeline=pipeline))
+    tab.goto(f"{launch()[1]}/published?model=photos")
+    tab.get_by_role("tab", name="Try an image").click()
+    with serving("photos", home) as service:
+        for seed, size in enumerate([(200, 200), (500, 333), (1080, 1920), (3000, 4000)]):
+            Image.fromarray(photos(1, seed, *size)[0]).save(path := tmp_path / f"{seed}.jpg")
+            [score] = model.score(prepare(pipeline, np.array(Image.open(path))), prepared=True)
+            run(["detect", "photos", str(path), "--json"])
+            assert json.loads(capsys.readouterr().out)["score"] == model.score(path)[0] == score
+            assert service.detect(path.read_bytes()).json()["score"] == score
+            upload(tab, path)
+            expect(tab.locator(".tile", has_text=path.name)).to_be_visible()
+            expect(tile(tab, "Score")).to_have_text(f"{score:.2f}")
 
 
 def test_a_job_outlives_a_restart_and_is_cancelled_and_resumed(launch, tab, store, sets):
