@@ -67,7 +67,7 @@ def _noise(recall: float, images: ImageRoles) -> float:
 
 
 def _spread(sets: Sets, merits: NDArray[np.float64], slack: float, pinned: Collection[int]) -> list[int]:
-    """The best sets, such that no member is in more than half of a full draw and each pinned one is in some."""
+    """The best sets, such that no member is in too much of a full draw and each pinned one is in some."""
     ranked = np.argsort(-merits, kind="stable").tolist()
     kept: list[int] = []
     uses = np.zeros(sets.max() + 1, int)
