@@ -1,12 +1,13 @@
 """Adding attacks to a SIPTS, with a search of those alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from sipts.detector.model import Sipts
 from sipts.detector.records import Lineage
 from sipts.engine.planning import check_attack_names, make_plan
 from sipts.errors import SiptsError
+from sipts.images.parallel import changes_size
 from sipts.images.read import Source
 from sipts.settings import Settings
 from sipts_assembly.recalibrating import recalibrate_stored, store_for_recalibration
@@ -27,6 +28,7 @@ def add_attacks(
     new: Mapping[str, Source],
     watcher: Watcher | None = None,
     recalibrate_on: Source | None = None,
+    prepared: bool = False,
 ) -> Sipts:
     """Search the new attacks alone, as a job, and assemble its finalists with the old members on all attacks.
 
@@ -38,12 +40,16 @@ def add_attacks(
     lineage, settings = model.lineage, model.lineage.settings
     if model.budget.fpr is not None:  # Recalibration may have changed the budget.
         settings = Settings.of(**settings.model_dump() | {"fpr": model.budget.fpr, "best_f1": False})
-    clean_id = _stored(store, "clean", lineage.clean)
-    clean = store.datasets.content(clean_id)
-    attacks = {old: store.datasets.content(_stored(store, old, digest)) for old, digest in lineage.attacks.items()}
-    pipeline, prepared = settings.pipeline and settings.pipeline.for_storing(clean.prepared), clean.prepared
-    calibration = _calibration(store, model, recalibrate_on)
     old_jobs = _own_jobs(store, lineage)
+    clean_id = _fitted_on(store, "clean", lineage.clean, old_jobs)
+    clean = store.datasets.content(clean_id)
+    attacks = {
+        old: store.datasets.content(_fitted_on(store, old, digest, old_jobs)) for old, digest in lineage.attacks.items()
+    }
+    if prepared and changes_size(settings.pipeline) and not clean.prepared:
+        raise SiptsError("This SIPTS was fitted on originals, so give those, or search anew with --prepared.")
+    calibration = _calibration(store, model, recalibrate_on, prepared)
+    pipeline, prepared = settings.pipeline and settings.pipeline.for_storing(clean.prepared), clean.prepared
     earlier = [([clean, *attacks.values()], settings.split_seed), *(trained_on(store, job) for job in old_jobs)]
 
     added = {
@@ -64,25 +70,28 @@ def add_attacks(
     return recalibrate_stored(store, wider, calibration, drop_suspects=bool(model.budget.dropped)).model
 
 
-def _calibration(store: Store, model: Sipts, images: Source | None) -> int | None:
+def _calibration(store: Store, model: Sipts, images: Source | None, prepared: bool) -> int | None:
     """The dataset that is to set the threshold, if the search's own clean images are not."""
     if images is not None:
-        return store_for_recalibration(store, model, images, prepared=False)
-    try:
-        return store.datasets.get(digest).id if (digest := model.lineage.recalibrated_on) else None
-    except NotFound:
-        raise NotFound(
-            "This SIPTS was recalibrated on images that are not stored here; give them with --clean."
-        ) from None
+        return store_for_recalibration(store, model, images, prepared)
+    if not (digest := model.lineage.recalibrated_on):
+        return None
+    if (id := _stored(store, digest, ())) is None:
+        raise NotFound("This SIPTS was recalibrated on images that are not stored here; give them with --clean.")
+    return id
 
 
-def _stored(store: Store, name: str, digest: str) -> int:
-    try:
-        return store.datasets.get(digest).id
-    except NotFound:
-        raise NotFound(
-            f"The {name} images of this SIPTS are not stored here; add them with `sipts datasets add`."
-        ) from None
+def _fitted_on(store: Store, name: str, digest: str, jobs: Sequence[Job]) -> int:
+    if (id := _stored(store, digest, jobs)) is None:
+        raise NotFound(f"The {name} images of this SIPTS are not stored here; add them with `sipts datasets add`.")
+    return id
+
+
+def _stored(store: Store, digest: str, jobs: Sequence[Job]) -> int | None:
+    """Of two copies, the one that these jobs used, or else the prepared one, lest it be prepared twice."""
+    used = {id for job in jobs for id in (job.clean_id, *job.attacks.values())}
+    copies = store.datasets.with_digest(digest)
+    return max(copies, key=lambda id: (id in used, store.datasets.content(id).prepared), default=None)
 
 
 def _own_jobs(store: Store, lineage: Lineage) -> list[Job]:

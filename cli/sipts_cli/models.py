@@ -157,7 +157,8 @@ def recalibrate(
     clean: options.Clean,
     fpr: Annotated[float | None, typer.Option(metavar="X", help="The new budget. By default, the old one.")] = None,
     attack: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=PATH", help="Report recall on these, not on the test images.")
+        list[str] | None,
+        typer.Option(metavar="NAME=PATH", help="Report recall on these too. They replace that attack's test images."),
     ] = None,
     prepared: options.Prepared = False,
     drop_suspects: Annotated[
@@ -195,6 +196,7 @@ def add_attack(
     clean: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="Recalibrate on these. By default, on those it last was.")
     ] = None,
+    prepared: options.Prepared = False,
     out: options.Out = None,
     publish: options.Publish = None,
     threads: options.Threads = None,
@@ -206,7 +208,7 @@ def add_attack(
     attacks = options.parse_attacks(attack)
     destination, old = Destination(out, publish, [*(clean or ()), *attacks.values()]).required(), sipts.load(model)
     with options.connect() as store, working(store, threads) as (runners, watcher):
-        new = add_attacks(store, runners, old, attacks, watcher, clean or None)
+        new = add_attacks(store, runners, old, attacks, watcher, clean or None, prepared)
     destination.deliver(new)
     present(new, as_json)
 

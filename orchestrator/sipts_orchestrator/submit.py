@@ -7,7 +7,7 @@ from typing import Any
 
 from sipts.engine.planning import check_attack_names, make_plan
 from sipts.errors import SiptsError
-from sipts.images.dataset import batches_of
+from sipts.images.dataset import prepared_copy
 from sipts.images.read import Source
 from sipts.pipeline import Pipeline
 from sipts.settings import Settings
@@ -70,6 +70,8 @@ def clone(store: Store, job: int, changes: Mapping[str, Any] | None = None, rese
     """Queue a new job on the same datasets, with the same settings but for `changes`."""
     old = store.jobs.get(job)
     settings = Settings.of(**{**old.settings.model_dump(), **(changes or {})})
+    if old.settings.pipeline not in (None, settings.pipeline) and store.datasets.content(old.clean_id).prepared:
+        raise SiptsError(f"Job {job}'s images are stored after its pipeline, so a clone cannot have another.")
     return submit(store, old.clean_id, old.attacks, settings, reserved=reserved)[0]
 
 
@@ -79,7 +81,8 @@ def _prepared(store: Store, id: int, pipeline: Pipeline) -> int:
     if content.prepared or not pipeline.changes_size:
         return id
     name = f"{store.datasets.get(id).name}-prepared"[-MAX_NAME:]
-    return import_dataset(store, batches_of(store.blobs, content), name, pipeline=pipeline)[0].id
+    with store.blobs.draft() as draft:
+        return store.datasets.add(name, prepared_copy(store.blobs, content, pipeline, draft), draft)[0].id
 
 
 def _seeded(settings: Settings, repeats: int) -> list[Settings]:

@@ -41,7 +41,7 @@ def recalibrate(
 ) -> Sipts:
     """The same members and key, with a threshold that keeps to the budget on images like these.
 
-    Its `recall` is that of its test attacks at the new threshold, or of `attacks` if they are given.
+    Its `recall` is that of its test attacks at the new threshold, and of any `attacks`, which replace their namesakes.
     """
     done = recalibration(model, clean, fpr, attacks=attacks, prepared=prepared, drop_suspects=drop_suspects)
     if done.suspects and not drop_suspects:

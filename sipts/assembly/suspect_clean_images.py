@@ -24,8 +24,10 @@ class Suspects(Frozen):
 
     def __str__(self) -> str:
         named = ", ".join(self.sources[:10]) + ", …" * (self.count > 10)
-        effect = "which raised" if self.dropped else "and leaving them out would raise"
-        opening = f"{self.count:,} clean images look attacked" + (" and were left out" if self.dropped else "")
+        one = self.count == 1
+        opening = "1 clean image looks attacked" if one else f"{self.count:,} clean images look attacked"
+        opening += f" and {'was' if one else 'were'} left out" if self.dropped else ""
+        effect = "which raised" if self.dropped else f"and leaving {'it' if one else 'them'} out would raise"
         return f"{opening}, {effect} recall from {self.recall_with:.0%} to {self.recall_without:.0%}: {named}"
 
 

@@ -35,9 +35,12 @@ class UnseenImages:
     def batches(self, originals: Iterable[Batch | Unreadable], distinct: bool = False) -> Iterator[Batch]:
         """One that cannot be judged is an error, never a clean or a caught image. `distinct` drops repeats too."""
         for batch in map(readable, originals):
-            fresh = self._fresh(batch, distinct)
-            prepared = prepare_all(fresh, self._pipeline) if len(fresh) else ()
-            yield from map(readable, self._accepted.sift(prepared))
+            start = 0
+            for prepared in map(readable, prepare_all(batch, self._pipeline)):
+                rows = self._fresh(batch.part(start, start + len(prepared)), prepared, distinct)
+                start += len(prepared)
+                fresh = [Batch(prepared.pixels[rows], [prepared.sources[row] for row in rows])] if rows else []
+                yield from map(readable, self._accepted.sift(fresh))
         if not self.digests:
             raise SiptsError(f"The SIPTS was fitted on all {self.left_out:,} of these images; give it others.")
 
@@ -53,18 +56,20 @@ class UnseenImages:
         for start in range(0, len(kept) if kinds else 0, 32):
             yield from in_parallel(copy, kept[start : start + 32])
 
-    def _fresh(self, batch: Batch, distinct: bool) -> Batch:
-        rows = []
-        for row, digest in enumerate(digests(batch.pixels)):
-            if (short := digest[:HASH_BYTES].hex()) in self._hashes:
+    def _fresh(self, originals: Batch, prepared: Batch, distinct: bool) -> list[int]:
+        """The rows that are not remembered in either form. A search of prepared images remembers only that one."""
+        rows, own = [], digests(originals.pixels)
+        seen_as = own if prepared.pixels is originals.pixels else digests(prepared.pixels)
+        for row, forms in enumerate(zip(own, seen_as, strict=True)):
+            if not self._hashes.isdisjoint(shorts := [digest[:HASH_BYTES].hex() for digest in forms]):
                 self.left_out += 1
                 continue
             if distinct:
-                self._hashes.add(short)
+                self._hashes.update(shorts)
             rows.append(row)
-            self.digests.append(digest)
-            self._consider(batch.pixels[row], batch.sources[row], digest)
-        return Batch(batch.pixels[rows], [batch.sources[row] for row in rows])
+            self.digests.append(forms[0])
+            self._consider(originals.pixels[row], originals.sources[row], forms[0])
+        return rows
 
     def _consider(self, image: Pixels, source: str, digest: bytes) -> None:
         """Those with the lowest digests are a fair sample that does not depend on order."""

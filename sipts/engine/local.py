@@ -36,14 +36,14 @@ def search(
 ) -> SearchResult:
     """Find a SIPTS that tells each attack's images from the clean ones. `settings` are the fields of `Settings`.
 
-    With no pipeline among them, it is the one that `sipts attack` recorded. `prepared` images have been through it.
+    With no resize or crop, the pipeline is what `sipts attack` recorded. `prepared` images have been through it.
     """
     if not isinstance(attacks, Mapping):
         raise SiptsError("Give the attacks by name, as in {'fgsm': images}.")
     check_attack_names(list(attacks))
+    if not any(map(settings.get, ("pipeline", "resize", "crop"))):
+        settings["pipeline"] = shared_pipeline(attacks.values())
     checked = Settings.of(**settings)
-    if not checked.pipeline:
-        checked = checked.model_copy(update={"pipeline": shared_pipeline(attacks.values())})
     blobs: dict[str, bytes] = {}
     pipeline = checked.pipeline and checked.pipeline.for_storing(prepared)
     stored = functools.partial(make_dataset, blobs=blobs, pipeline=pipeline, prepared=prepared, trusted=True)

@@ -108,11 +108,18 @@ def check_attack_names(names: Sequence[str]) -> None:
 
 
 def _pipeline_to_apply(pipeline: Pipeline | None, datasets: Sequence[Dataset]) -> Pipeline | None:
-    if not (pipeline and pipeline.changes_size) or all(dataset.prepared for dataset in datasets):
+    if not (pipeline and pipeline.changes_size):
         return None
-    if any(dataset.prepared for dataset in datasets):
+    if not any(dataset.prepared for dataset in datasets):
+        return pipeline
+    if not all(dataset.prepared for dataset in datasets):
         raise SiptsError("Some of these sets are prepared and others are not, so a search would learn the resize.")
-    return pipeline
+    for height, width, _ in (dataset.sizes.commonest[0] for dataset in datasets):
+        if pipeline.prepared(height, width) != (height, width):
+            raise SiptsError(
+                f"Images of {width}×{height} are marked as prepared, but this pipeline gives another size."
+            )
+    return None
 
 
 class _Chooser:

@@ -20,7 +20,7 @@ from sipts.images.chunks import RECORD, Blobs, Chunk, load_chunk, load_records, 
 from sipts.images.decoding import changes_size
 from sipts.images.encodings import UNKNOWN
 from sipts.images.parallel import prepare_all
-from sipts.images.provenance_files import ORIGINALS, original_and_pattern
+from sipts.images.provenance_files import ORIGINALS, make_link, original_and_pattern
 from sipts.images.read import Source, read
 from sipts.pipeline import Pipeline
 
@@ -167,10 +167,24 @@ def image_at(blobs: Blobs, dataset: Dataset, position: int) -> tuple[str, Pixels
 
 
 def batches_of(blobs: Blobs, dataset: Dataset) -> Iterator[Batch]:
-    """Its images again, with their names."""
+    """Its images again, with their names and their links to originals and patterns."""
+    patterns = iter(patterns_of(blobs, dataset))
     for chunk in dataset.chunks:
-        names = iter(sources(blobs, chunk))
-        yield from (Batch(run, list(islice(names, len(run)))) for run in load_chunk(blobs, chunk.hash))
+        names, originals = iter(sources(blobs, chunk)), load_records(blobs, chunk)["original"]
+        links = (make_link(_as_hex(original), _as_hex(next(patterns))) for original in originals)
+        for run in load_chunk(blobs, chunk.hash):
+            yield Batch(run, list(islice(names, len(run))), originals=list(islice(links, len(run))))
+
+
+def prepared_copy(blobs: Blobs, dataset: Dataset, pipeline: Pipeline, into: Blobs) -> Dataset:
+    """The dataset after a pipeline. It still tells how its files were saved."""
+    copy = make_dataset(batches_of(blobs, dataset), into, pipeline=pipeline)
+    return copy.model_copy(update=dataset.model_dump(include={"lossy", "encodings", "rounded"}))
+
+
+def _as_hex(digest: bytes) -> str:
+    """NumPy drops a digest's trailing zeros."""
+    return digest.ljust(DIGEST_BYTES, b"\0").hex() if digest else ""
 
 
 def column(blobs: Blobs, dataset: Dataset, *fields: str) -> NDArray[Any]:

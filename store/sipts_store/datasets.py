@@ -68,6 +68,11 @@ class Datasets:
                     return StoredDataset(*row)
         raise _no_dataset(text)
 
+    def with_digest(self, digest: str) -> list[int]:
+        """The same pixels may be stored twice: as originals, and as prepared images."""
+        with self._db.read() as connection:
+            return list(connection.scalars(select(datasets.c.id).where(datasets.c.digest == storable(digest))))
+
     def content(self, id: int) -> Dataset:
         with self._db.read() as connection:
             content = connection.scalar(select(datasets.c.content).where(datasets.c.id == id))
