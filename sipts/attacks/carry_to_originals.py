@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 import torch
 
-from sipts.attacks.classifier import Classifier, Floats, to_floats
+from sipts.attacks.classifier import Classifier, Floats, to_floats, within_range
 from sipts.attacks.goal import Goal, PreparedAttack
 from sipts.attacks.originals import Originals
 from sipts.attacks.resampling import Resampling, leaves_alone, to_prepared
@@ -49,7 +49,7 @@ class _BehindResampling(torch.nn.Module):
         self.classifier, self.view = classifier, view
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.classifier(self.view.to(images.device)(images).clamp(0, 1))
+        return self.classifier(within_range(self.view.to(images.device)(images)))
 
 
 def _attack_prepared(attack: PreparedAttack, classifier: Classifier, originals: Originals, goal: Goal) -> list[Floats]:

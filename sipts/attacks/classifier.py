@@ -112,6 +112,12 @@ def to_pixels(images: Floats) -> Pixels:
     return np.ascontiguousarray(np.rint(levels, out=levels).swapaxes(-3, -2).swapaxes(-2, -1), dtype=np.uint8)
 
 
+def within_range(images: torch.Tensor) -> torch.Tensor:
+    """Clipped to [0, 1]. Unlike `clamp`, it leaves pure black and white their gradient, so they can be attacked."""
+    clipped = images.detach().clamp(0, 1)
+    return images.where(images == clipped, clipped)
+
+
 def logits(classifier: Classifier, images: Floats) -> Floats:
     """The classifier's N×classes answer, or an error that says why there is none."""
     try:

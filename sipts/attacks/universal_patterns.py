@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sipts.attacks.classifier import Classifier, Floats, device_of, logits, to_floats
+from sipts.attacks.classifier import Classifier, Floats, device_of, logits, to_floats, within_range
 from sipts.attacks.goal import Goal, until_fooled
 from sipts.attacks.originals import Originals
 from sipts.attacks.resampling import Resampling, to_original, to_prepared
@@ -52,7 +52,7 @@ class Universal:
         return torch.zeros(shape), -eps, eps
 
     def lay(self, values: Tensor, image: Tensor, size: Size, stretch: Resampling, rng: np.random.Generator) -> Tensor:
-        return (image + stretch(values)).clamp(0, 1)
+        return within_range(image + stretch(values))
 
 
 class Patch:
@@ -71,7 +71,7 @@ class Patch:
         top, left = rng.integers(spare + 1).tolist()
         margins = left, int(spare[1]) - left, top, int(spare[0]) - top
         patch, cover = (stretch(functional.pad(part, margins)) for part in (values, torch.ones_like(values[:1])))
-        return (image * (1 - cover) + patch).clamp(0, 1)
+        return within_range(image * (1 - cover) + patch)
 
 
 PatternKind = Universal | Patch

@@ -41,6 +41,18 @@ def test_targeted_attacks_reach_their_targets(name):
     assert (logits(tiny.classifier(), attacked).argmax(axis=1) == targets).sum() >= 2
 
 
+@pytest.mark.parametrize("name", ["fgsm", "pgd", "jsma", "deepfool"])
+def test_pure_black_can_be_attacked(name):
+    def needs_light_in_a_spot(images):
+        spot = images[..., 4:6, 4:6].mean((1, 2, 3))
+        return torch.stack([0.05 - spot, spot - 0.05], 1) * 20
+
+    black, goal = Originals([np.zeros((12, 12, 1), np.uint8)], Pipeline()), Goal(np.array([0]), targeted=False)
+    classifier = tiny.Calling(needs_light_in_a_spot)
+    attacked = configure_attack(name)(classifier, black, goal, np.random.default_rng(0))
+    assert goal.met(classifier, np.stack(attacked)).all()
+
+
 @pytest.mark.parametrize("name", BOUNDED)
 def test_eps_bounds_the_change(name):
     pixels, batch = run(configure_attack(name, "5/255"))
