@@ -12,7 +12,7 @@ OPTIONAL = {
     "redteam": "attacks",
     "art.py": "attacks",
     "sklearn.py": "sklearn",
-    "statements.py": "attacks",
+    "differentiable.py": "attacks",
     "torch_files.py": "torch",
 }
 """The folders and modules that may import an extra's packages."""
