@@ -64,7 +64,8 @@ class Soak:
                 raise SystemExit(f"Job {job.id} is {job.state}, without the embedded result: {job.error}")
             self.job, self.finished = clone(store, job.id), self.finished + 1
         worked = [bool(outcomes) for _, outcomes in self.expected["generations"]]
-        return self.finished * (sum(worked) + 1) + sum(worked[: len(store.work.curve(self.job))])
+        stored = {point.generation for point in store.work.curve(self.job)}
+        return self.finished * (sum(worked) + 1) + sum(worked[: len(stored)])
 
     def advance(self, steps: int) -> None:
         goal, deadline = None, time.monotonic() + GIVE_UP_SECONDS
