@@ -65,8 +65,10 @@ COST_PENALTY = 0.002
 """The share of its fitness that a sequence gives up for each unit of cost, so that the cheaper of equals wins."""
 LEAST_GAIN = 0.005
 """A best fitness that rises by less than this share has not improved."""
-ENOUGH_FITNESS = 20
+ENOUGH_FITNESS = 7
 """Nor has one that rises beyond this. Only d′ gets so far, and by then nothing is left to miss."""
+CHILDREN_WHEN_ENOUGH = 2
+"""A population with that fitness breeds only so many in a generation, and leaves the time to the others."""
 BREEDING_TRIES = 30
 """How often a child that repeats a known candidate is bred again. In a small space all may be known."""
 SPLICE_CHANCE = 0.3
@@ -166,11 +168,16 @@ PROCESSED_BUDGET = 2.5
 """How many times the false-positive budget each kind of harmless processing may use."""
 SURE = 2.0
 """Log odds that need no margin: a threshold lies above them only where the budget puts it there."""
-SPARED_CATCHES, BACKED_UP_CATCHES = 0.01, 0.25
-"""A team's own threshold is raised halfway to where it would lose the first share of its catches to no other team,
-but not beyond where it would lose the second share at all."""
-LEVELLING_STEP = 0.03
-"""Teams that exceed a budget together raise their thresholds by this share of a usual excess at a time."""
+ALARM_BLUR, CATCH_BLUR = 0.17, 0.3
+"""How far, in log odds, harmless and attacked images' scores are smeared when teams share out the budgets. Attacks
+are smeared more, since the next ones may be fainter than the examples."""
+WORTH_OF_BACKING_UP = 0.1
+"""How much more a catch counts for the team that it is meant for, whether or not another team makes it too."""
+LEAST_PRICE, PRICE_STEP = 0.001, 0.3
+"""The recall that a whole budget is worth even when it is not used up, and the power of its use by which its price
+changes in a round."""
+LEVELLING_ROUNDS, LONGEST_STEP, SHORTEST_STEP = 150, 0.2, 0.03
+"""In log odds: a team's first move, and each of those that remove any excess at the end."""
 MOST_SUSPECTS, UNUSUALLY_FAINT, COSTLY_SUSPECTS = 0.15, 0.05, 0.1
 """A clean image looks attacked if it is in this top share of the clean ones and outscores the faintest share
 of some attack's. Such images are named if they cost some attack so much recall."""

@@ -47,14 +47,14 @@ def assemble(
     else:
         by_team = pool.scores_by_team(logits) if on_reserve else _nested_scores(fitted, settings, choices, pool)
         clean_by_team = pool.scores_by_team(on_reserve(members)) if on_reserve else by_team[..., images.clean]
+        clean = clean_by_team.max(0)
         if pool.needs_levelling:
             pool = replace(pool, teams=levelled(pool.teams, by_team, clean_by_team, images, settings.fpr))
-        offsets = np.array([team.offset for team in pool.teams], np.float32)[:, None, None]
-        unbiased, clean = ((scores + offsets).max(0) for scores in (by_team, clean_by_team))
-        processed = [unbiased[:, copies] for copies in images.copies().values()]
-        attacked = [pool.scores(logits[..., images.as_given(attack)]) for attack in images.attacks]
-        threshold = thresholds.for_budget(clean, processed, attacked, settings.fpr)
-        threshold = max(threshold, tuning.SURE) if pool.needs_levelling else threshold
+            threshold = tuning.SURE
+        else:
+            processed = [by_team.max(0)[:, copies] for copies in images.copies().values()]
+            attacked = [pool.scores(logits[..., images.as_given(attack)]) for attack in images.attacks]
+            threshold = thresholds.for_budget(clean, processed, attacked, settings.fpr)
 
     filters = {name for member in members for name in sequences.names(member.sequence)}
     model = Sipts(

@@ -85,8 +85,11 @@ class Evolution(Generic[G]):
         return founders + [self._newcomer([]) for _ in range(size - len(founders))]
 
     def _next_population(self, attack: str) -> list[str]:
-        parents = self.best(attack, self._settings.population // 2)
-        return parents + [self._newcomer(parents) for _ in range(self._settings.population - len(parents))]
+        size = self._settings.population
+        satisfied = self._records[attack][0] >= tuning.ENOUGH_FITNESS
+        parents = self.best(attack, size // 2)
+        children = tuning.CHILDREN_WHEN_ENOUGH if satisfied else size - len(parents)
+        return parents + [self._newcomer(parents) for _ in range(children)]
 
     def _newcomer(self, parents: list[str]) -> str:
         for _ in range(tuning.BREEDING_TRIES):
