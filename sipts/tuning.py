@@ -65,8 +65,8 @@ COST_PENALTY = 0.002
 """The share of its fitness that a sequence gives up for each unit of cost, so that the cheaper of equals wins."""
 LEAST_GAIN = 0.005
 """A best fitness that rises by less than this share has not improved."""
-ENOUGH_FITNESS = 7
-"""Nor has one that rises beyond this. Only d′ gets so far, and by then nothing is left to miss."""
+ENOUGH_FITNESS = 6
+"""Nor has one that rises beyond this. Only d′ gets so far, and by then hardly anything is left to miss."""
 CHILDREN_WHEN_ENOUGH = 2
 """A population with that fitness breeds only so many in a generation, and leaves the time to the others."""
 BREEDING_TRIES = 30
@@ -157,6 +157,8 @@ LISTED_SETS, MEASURED_SETS = 100_000, 600
 """Beyond the first number of combinations a random sample stands in for them. The second number are measured."""
 SET_SLACK = 0.003
 """How far below the best set's mean recall, beyond its standard error, a set may be and still be drawn."""
+FEWEST_SETS = 4
+"""So many are drawn even if they are further below it, as long as they are near the best."""
 MEMBER_PRICE, VARIETY_PRIZE = 0.001, 0.0005
 """The recall that one more member in a set must gain, and that may be given up for twice as many sets."""
 CONFUSED_ATTACKS = 0.2
@@ -176,7 +178,7 @@ WORTH_OF_BACKING_UP = 0.1
 LEAST_PRICE, PRICE_STEP = 0.001, 0.3
 """The recall that a whole budget is worth even when it is not used up, and the power of its use by which its price
 changes in a round."""
-LEVELLING_ROUNDS, LONGEST_STEP, SHORTEST_STEP = 150, 0.2, 0.03
+LEVELLING_ROUNDS, LONGEST_STEP, SHORTEST_STEP = 150, 0.1, 0.03
 """In log odds: a team's first move, and each of those that remove any excess at the end."""
 MOST_SUSPECTS, UNUSUALLY_FAINT, COSTLY_SUSPECTS = 0.15, 0.05, 0.1
 """A clean image looks attacked if it is in this top share of the clean ones and outscores the faintest share

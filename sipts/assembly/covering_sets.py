@@ -73,7 +73,8 @@ def _spread(sets: Sets, merits: NDArray[np.float64], slack: float, pinned: Colle
     uses = np.zeros(sets.max() + 1, int)
     for s in ranked:
         room = len(kept) < tuning.MOST_SETS and uses[sets[s]].max() < tuning.MOST_SHARE_OF_SETS * tuning.MOST_SETS
-        if room and merits[s] >= merits[ranked[0]] - slack:
+        allowance = slack if len(kept) >= tuning.FEWEST_SETS else max(slack, tuning.NEAR_THE_BEST)
+        if room and merits[s] >= merits[ranked[0]] - allowance:
             kept.append(s)
             uses[sets[s]] += 1
     for member in pinned:

@@ -53,7 +53,11 @@ class _Budgets:
     def __init__(self, kinds: Sequence[Scores], allowed: Sequence[float]) -> None:
         self._scores, counts = np.hstack(kinds), [kind.shape[1] for kind in kinds]
         self._shares = np.diag(np.reciprocal(allowed, dtype=np.float32)).repeat(counts, 0)
-        self.low_limits = np.max([np.quantile(kind, 1 - tuning.WATCHED_TAIL, axis=1) for kind in kinds], axis=0)
+        alone = [
+            np.quantile(kind, 1 - count / kind.shape[1], axis=1) for kind, count in zip(kinds, allowed, strict=True)
+        ]
+        self.limits_alone = np.max(alone, axis=0)
+        """Where each team could stand if it had the budgets to itself."""
 
     def spent(self, limits: Scores) -> tuple[Scores, Scores]:
         """The share of each budget, and by team and budget how fast that falls."""
@@ -78,7 +82,7 @@ class _Catches:
 
 
 def _best_limits(budgets: _Budgets, catches: _Catches) -> Scores:
-    limits, prices = budgets.low_limits, np.array(tuning.LEAST_PRICE)
+    limits, prices = budgets.limits_alone, np.array(tuning.LEAST_PRICE)
     for step in np.linspace(tuning.LONGEST_STEP, 0, tuning.LEVELLING_ROUNDS):
         spent, saved = budgets.spent(limits)
         prices = np.maximum(prices * spent.clip(0.5, 2) ** tuning.PRICE_STEP, tuning.LEAST_PRICE)

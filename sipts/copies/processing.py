@@ -17,6 +17,8 @@ from sipts.registry import Registry
 
 Change = Callable[[Pixels, Generator], Pixels]
 
+MOST_ENLARGED_PIXELS = 500_000
+
 
 @dataclass(frozen=True)
 class Processing:
@@ -83,30 +85,46 @@ def sharpening(image: Pixels, rng: Generator) -> Pixels:
     return to_levels(values + rng.uniform(0.3, 1.1) * (values - _blurred(values, rng.uniform(0.6, 1.5))))
 
 
-@processing(turns=3)
+@processing()
 def palette(image: Pixels, rng: Generator) -> Pixels:
-    """As in a GIF: the web's colours or the image's own, mostly dithered, and half the time shrunk afterwards."""
-    picture = Image.fromarray(np.broadcast_to(image, (*image.shape[:2], 3)))
-    if rng.random() < 0.4:
-        reduced = picture.convert("P", dither=Image.Dither.FLOYDSTEINBERG)
-    else:
-        colours = picture.quantize(int(rng.choice([32, 64, 128, 256])), Image.Quantize.FASTOCTREE)
-        dither = Image.Dither.FLOYDSTEINBERG if rng.random() < 0.7 else Image.Dither.NONE
-        reduced = picture.quantize(palette=colours, dither=dither)
-    reduced = reduced.convert("RGB" if image.shape[2] == 3 else "L")
-    if rng.random() < 0.5:
-        smoothing = Image.Resampling.BILINEAR if rng.random() < 0.5 else Image.Resampling.BICUBIC
-        reduced = reduced.resize(_scaled(image, rng.uniform(0.4, 0.9)), smoothing)
-    return _mirrored_to_fill(np.asarray(reduced), image)
+    """As in a GIF: the web's colours or the image's own, mostly dithered."""
+    return _like(image, _in_few_colours(_picture(image), rng))
+
+
+@processing(turns=2)
+def shrunk_palette(image: Pixels, rng: Generator) -> Pixels:
+    """The same at a larger size. Shrinking leaves faint colour noise, which is much like an attack's."""
+    larger = _picture(image).resize(_scaled(image, min(between(1, 3, rng), _room_to_enlarge(image))))
+    smoothing = Image.Resampling.BILINEAR if rng.random() < 0.5 else Image.Resampling.BICUBIC
+    return _like(image, _in_few_colours(larger, rng).resize(_scaled(image, rng.uniform(0.5, 0.95)), smoothing))
+
+
+def _picture(image: Pixels) -> Image.Image:
+    return Image.fromarray(np.broadcast_to(image, (*image.shape[:2], 3)))
+
+
+def _like(image: Pixels, picture: Image.Image) -> Pixels:
+    return _mirrored_to_fill(np.asarray(picture.convert("RGB" if image.shape[2] == 3 else "L")), image)
+
+
+def _in_few_colours(picture: Image.Image, rng: Generator) -> Image.Image:
+    if rng.random() < 0.6:
+        return picture.convert("P", dither=Image.Dither.FLOYDSTEINBERG).convert("RGB")
+    colours = picture.quantize(int(rng.choice([32, 64, 128, 256])), Image.Quantize.FASTOCTREE)
+    dither = Image.Dither.FLOYDSTEINBERG if rng.random() < 0.7 else Image.Dither.NONE
+    return picture.quantize(palette=colours, dither=dither).convert("RGB")
+
+
+def _room_to_enlarge(image: Pixels) -> float:
+    return max(math.sqrt(MOST_ENLARGED_PIXELS / math.prod(image.shape[:2])), 1)
 
 
 @processing()
 def aliasing(image: Pixels, rng: Generator) -> Pixels:
     """Shrunk with no smoothing, as OpenCV and TensorFlow do by default."""
     interpolation = int(rng.choice([cv2.INTER_NEAREST, cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
-    return _mirrored_to_fill(
-        cv2.resize(image, _scaled(image, rng.uniform(0.4, 0.8)), interpolation=interpolation), image
-    )
+    smaller = cv2.resize(image, _scaled(image, between(0.25, 0.8, rng)), interpolation=interpolation)
+    return _mirrored_to_fill(smaller, image)
 
 
 @processing(turns=2)
@@ -115,20 +133,19 @@ def camera_noise(image: Pixels, rng: Generator) -> Pixels:
     height, width, channels = image.shape
     sensor = (rng.standard_normal((height + 4, width + 4), np.float32) * 2048 + 32768).astype(np.uint16)
     noise = cv2.cvtColor(sensor, cv2.COLOR_BayerRG2RGB_EA)[2:-2, 2:-2].astype(np.float32) / 2048 - 16
-    grain, blotch_size = noise.mean(2, keepdims=True), rng.uniform(1, 3)
+    grain, blotch_size = noise.mean(2, keepdims=True), between(0.7, 3, rng)
     saturation = between(0.25, 1.5, rng) * math.sqrt(blotch_size)
     blotches = saturation * _blurred(noise - grain, blotch_size) if channels == 3 else 0
     scene = image.astype(np.float32)
     if rng.random() < 0.6:  # Noise shows at a camera's own resolution, at which little else is sharp.
-        rows, columns = (math.ceil(side / zoom) for zoom in [rng.uniform(1.5, 5)] for side in (height, width))
-        scene = np.atleast_3d(cv2.resize(scene[:rows, :columns], (width, height), interpolation=cv2.INTER_CUBIC)).clip(
-            0, 255
-        )
+        columns, rows = _scaled(image, 1 / between(1.5, 12, rng))
+        zoomed = cv2.resize(scene[:rows, :columns], (width, height), interpolation=cv2.INTER_CUBIC)
+        scene = np.atleast_3d(zoomed).clip(0, 255)
     strength = between(1, 6, rng) * np.sqrt(0.3 + scene.mean(2, keepdims=True) / 160)
     grain = _blurred(grain, rng.uniform(0.2, 0.7))
     grain += rng.uniform(0, 1.5) * (grain - _blurred(grain, 1.2))  # Cameras sharpen.
     noisy = to_levels(scene + strength * (grain + blotches))
-    return resave(noisy, int(rng.integers(90, 99)), subsample=rng.random() < 0.5) if rng.random() < 0.5 else noisy
+    return resave(noisy, int(rng.integers(75, 99)), subsample=rng.random() < 0.7) if rng.random() < 0.6 else noisy
 
 
 @processing()

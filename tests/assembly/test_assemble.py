@@ -11,7 +11,7 @@ from sipts.engine.stages import JobStages
 from sipts.images.dataset import make_dataset
 from sipts.images.processing import brighten, resave, rescale
 from sipts.images.split import FOLDS
-from tests.pictures import QUICK, dense, example, faint, photos, sparse
+from tests.pictures import QUICK, SHORT, dense, example, faint, photos, sparse
 
 CANDIDATES = ["predict:4", "predict_wide:3", "predict_channel", "median", "desalt", "soften", "nothing"]
 
@@ -110,8 +110,9 @@ def test_recalibration_keeps_the_members_and_meets_the_budget_on_the_new_kind_of
     assert (recalibrated.test, recalibrated.budget.clean_images) == (None, 600)
 
 
-def test_processing_does_not_hide_most_of_a_strong_attack():
-    model = sipts.search(photos(400), {"dense": dense(photos(200, 1), strength=12)}, **QUICK).model
+@pytest.mark.parametrize("settings", [SHORT, QUICK | {"processing": ["jpeg", "resize"]}], ids=["networks", "linear"])
+def test_processing_does_not_hide_most_of_a_strong_attack(settings):
+    model = sipts.search(photos(400), {"dense": dense(photos(200, 1), strength=12)}, **settings).model
     for change in (lambda image: resave(image, 85), lambda image: rescale(image, 0.75)):
         assert model.predict(np.array(list(map(change, dense(photos(100, 7), 7, 12))))).mean() > 0.5
 
