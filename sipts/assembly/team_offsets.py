@@ -5,6 +5,7 @@ team's last false alarm buys as much as any other's. So each budget gets a price
 and each team moves its limit toward where the catches that it gains are worth the false alarms that they cost.
 """
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -87,10 +88,17 @@ def _best_limits(budgets: _Budgets, catches: _Catches) -> Scores:
         spent, saved = budgets.spent(limits)
         prices = np.maximum(prices * spent.clip(0.5, 2) ** tuning.PRICE_STEP, tuning.LEAST_PRICE)
         limits = limits + step * np.log((saved @ prices + 1e-12) / (catches.lost(limits) + 1e-12)).clip(-1, 1)
-    while (found := budgets.spent(limits))[0].max() > 1:
-        # Each team gives way as far as it causes the excess. All do a little, so that this ends whatever the scores.
-        blame = found[1][:, found[0].argmax()] + 1e-9
-        limits = limits + tuning.SHORTEST_STEP * blame / blame.max()
+    return _without_excess(limits, budgets)
+
+
+def _without_excess(limits: Scores, budgets: _Budgets) -> Scores:
+    """Teams give way as far as they overspend a budget, and in longer steps if that takes many."""
+    for done in itertools.count():
+        spent, saved = budgets.spent(limits)
+        if spent.max() <= 1:
+            break
+        blame = saved[:, spent.argmax()] + 1e-9  # Where no image is near a limit, all give way.
+        limits = limits + tuning.SHORTEST_STEP * 2 ** (done // 100) * blame / blame.max()
     return limits
 
 

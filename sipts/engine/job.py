@@ -31,7 +31,7 @@ def run_job(
         raise SiptsError(f"Since this job was submitted, {changed}; clone it to start anew.")
     plan, settings = stages.plan, stages.settings
     breeder = breeder_for(settings, plan.channels, plan.filters, plan.features)
-    evolution = Evolution(breeder, stages.populations, settings, Random(settings.seed))
+    evolution = Evolution(breeder, stages.populations, settings, Random(settings.seed), plan.enough)
     fitness: dict[str, dict[str, float]] = {}
     seconds = 0.0
     for generation in _generations(stages, evolution, iter(history), record):

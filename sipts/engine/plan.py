@@ -14,6 +14,7 @@ from sipts.detector.records import Lineage
 from sipts.engine.shards import Group, pieces
 from sipts.fingerprints import Fingerprints
 from sipts.frozen import Frozen
+from sipts.genetic.evolution import Enough
 from sipts.image_roles import ImageRoles
 from sipts.images.chunks import Blobs
 from sipts.images.dataset import Dataset
@@ -33,6 +34,8 @@ class Plan(Frozen):
     features: tuple[str, ...]
     fingerprints: Fingerprints
     """Of all that the search may run. Its fitness would not compare with that of other code."""
+    enough: Enough = Enough()
+    """Kept, because a search can be replayed only if it breeds as it did."""
     search_images: int
     search: tuple[str, ...]
     """The shards of training images on which fitness is measured."""

@@ -31,5 +31,6 @@ def _version_1(fields: dict[str, Any], method: MethodName) -> dict[str, Any]:
         "filters": [name for name in FILTERS.names() if name != "blank"],
         "features": {"residual": ["texture"], "paper": ["histogram"]}[method],
         "fingerprints": {},
+        "enough": {"fitness": 20, "children": None},
         "test_copies": [],
     }

@@ -7,6 +7,7 @@ from typing import Generic, Protocol, TypeVar
 
 from sipts import tuning
 from sipts.candidates import ending_of
+from sipts.frozen import Frozen
 from sipts.sequences import names
 from sipts.settings import Settings
 
@@ -14,6 +15,13 @@ G = TypeVar("G")
 
 HIDDEN_ATTACKS = "(all, after encoding)"
 """A tolerant search has one more population, for what JPEG and WebP hide from the members that the others find."""
+
+
+class Enough(Frozen):
+    """The fitness beyond which a population has not improved, and how many children it then breeds, if fewer."""
+
+    fitness: float = tuning.ENOUGH_FITNESS
+    children: int | None = tuning.CHILDREN_WHEN_ENOUGH
 
 
 class Breeder(Protocol[G]):
@@ -38,8 +46,10 @@ class Evolution(Generic[G]):
     so a population's better half comes from all that any population has found. Children are new to the archive.
     """
 
-    def __init__(self, breeder: Breeder[G], attacks: Sequence[str], settings: Settings, rng: Random) -> None:
-        self._breeder, self._settings, self._rng = breeder, settings, rng
+    def __init__(
+        self, breeder: Breeder[G], attacks: Sequence[str], settings: Settings, rng: Random, enough: Enough | None = None
+    ) -> None:
+        self._breeder, self._settings, self._rng, self._enough = breeder, settings, rng, enough or Enough()
         self._genomes: dict[str, G] = {}
         self._fitness: dict[str, dict[str, float]] = {attack: {} for attack in attacks}
         self._records = dict.fromkeys(attacks, (float("-inf"), 0))  # the best fitness, and when it was reached
@@ -60,7 +70,7 @@ class Evolution(Generic[G]):
         """End a generation with the fitness, by candidate and attack, of each candidate that was new in it."""
         for attack, known in self._fitness.items():
             known.update((candidate, by_attack[attack]) for candidate, by_attack in fitness.items())
-            best = min(max(known.values()), tuning.ENOUGH_FITNESS)
+            best = min(max(known.values()), self._enough.fitness)
             if best - tuning.LEAST_GAIN * abs(best) > self._records[attack][0]:
                 self._records[attack] = best, self.generation
         self.generation += 1
@@ -85,10 +95,10 @@ class Evolution(Generic[G]):
         return founders + [self._newcomer([]) for _ in range(size - len(founders))]
 
     def _next_population(self, attack: str) -> list[str]:
-        size = self._settings.population
-        satisfied = self._records[attack][0] >= tuning.ENOUGH_FITNESS
-        parents = self.best(attack, size // 2)
-        children = tuning.CHILDREN_WHEN_ENOUGH if satisfied else size - len(parents)
+        parents = self.best(attack, self._settings.population // 2)
+        children = self._settings.population - len(parents)
+        if self._enough.children and self._records[attack][0] >= self._enough.fitness:
+            children = self._enough.children
         return parents + [self._newcomer(parents) for _ in range(children)]
 
     def _newcomer(self, parents: list[str]) -> str:

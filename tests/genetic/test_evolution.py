@@ -1,3 +1,4 @@
+import itertools
 from random import Random
 
 import pytest
@@ -46,6 +47,13 @@ def test_depends_on_the_seed_and_not_on_the_order_of_answers():
 
 def test_stops_when_nothing_improves():
     assert len(run(lambda _: 1.0, patience=3)[1]) == 4
+
+
+def test_a_population_that_separates_well_breeds_little_and_stops_though_it_still_gains():
+    gains = itertools.count()
+    _, (first, *later) = run(lambda _: 50.0 + next(gains), patience=3)
+    assert len(later) == 3
+    assert len(set().union(*later) - set(first)) == 3 * 2
 
 
 @pytest.mark.parametrize("method", ["paper", "residual"])
