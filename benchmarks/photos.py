@@ -42,13 +42,13 @@ def _pooled(folds: list[Scores]) -> Scores:
     return {name: np.concatenate([fold[name] for fold in folds]) for name in folds[0]}
 
 
-def _ours(shared: Path, without: str | None = None) -> Scores:
+def _ours(shared: Path, without: str | None = None, folds: range = FOLDS) -> Scores:
     """Less each SIPTS's own threshold."""
-    models = [fitted(shared, "imagenet", _attacks(shared, without), fold) for fold in FOLDS]
-    return _pooled([_scored(shared, fold, model.score, model.threshold) for fold, model in enumerate(models)])
+    models = {fold: fitted(shared, "imagenet", _attacks(shared, without), fold) for fold in folds}
+    return _pooled([_scored(shared, fold, model.score, model.threshold) for fold, model in models.items()])
 
 
-def _rivals(shared: Path, without: str | None = None) -> Scores:
+def _rivals(shared: Path, without: str | None = None, folds: range = FOLDS) -> Scores:
     """It is spared the attacks that it cannot see, which would only be noise in its training."""
 
     def scores(fold: int) -> Scores:
@@ -57,7 +57,7 @@ def _rivals(shared: Path, without: str | None = None) -> Scores:
         fit = corpus.script(shared / "peers" / "cosine_mlp.py").fit
         return _scored(shared, fold, fit(corpus.read(shared, "imagenet", "clean").train(fold), attacks))
 
-    return _pooled([kept(f"cosine_mlp-without-{without}-{fold}", functools.partial(scores, fold)) for fold in FOLDS])
+    return _pooled([kept(f"cosine_mlp-without-{without}-{fold}", functools.partial(scores, fold)) for fold in folds])
 
 
 def _scored(shared: Path, fold: int, score: Callable[[np.ndarray], np.ndarray], threshold: float = 0) -> Scores:
@@ -99,7 +99,8 @@ def together(shared: Path) -> None:
 
 
 def left_out(shared: Path) -> None:
-    found = {attack: _rates(_ours(shared, attack), _rivals(shared, attack)) for attack in TRANSFERRED}
+    """On the first outer fold alone, since each fit takes minutes."""
+    found = {a: _rates(_ours(shared, a, FOLDS[:1]), _rivals(shared, a, FOLDS[:1])) for a in TRANSFERRED}
     misses = {attack: [_misses(rates, [attack]) for rates in found[attack].values()] for attack in found}
     rows = {**misses, "mean": np.mean(list(misses.values()), axis=0)}
     table(["misses of one left out", *found["di"]], [[name, *(f"{x:.3f}" for x in row)] for name, row in rows.items()])

@@ -21,6 +21,7 @@ class Destination:
     out: Path | None = None
     publish: str | None = None
     inputs: Sequence[str] = ()
+    note: str | None = None
 
     def __post_init__(self) -> None:
         if self.out:
@@ -34,6 +35,11 @@ class Destination:
             from sipts_store.models import check_name
 
             check_name(self.publish)
+        if self.note is not None:
+            from sipts.detector.records import checked_note
+
+            checked_note(self.note)
+            self.required()
 
     def _check_replaceable(self, out: Path) -> None:
         """A SIPTS file is text, and may be replaced. Images, archives, models and databases are not."""
@@ -52,6 +58,7 @@ class Destination:
         return self
 
     def deliver(self, model: "Sipts") -> None:
+        model = model if self.note is None else model.with_note(self.note)
         if self.out:
             model.save(self.out)
             tell(f"Saved {self.out}.")

@@ -1,93 +1,96 @@
-"""`sipts detect` and `sipts evaluate`: running a SIPTS on images. With a file, neither touches a database."""
+"""`sipts detect`: a verdict for each image. With a SIPTS file it touches no database."""
 
 import itertools
-import json
+import math
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import sipts
 from sipts.errors import SiptsError
-from sipts_cli import options
-from sipts_cli.output import plain, print_json, tell
+from sipts_cli import options, verdict_lines
+from sipts_cli.flagged_folder import FlaggedFolder
+from sipts_cli.output import tell
 from sipts_cli.progress import announce_compiling
-from sipts_cli.reports import show_report
+from sipts_cli.skipped_files import SkippedFiles
 
 if TYPE_CHECKING:
     from sipts.detector.model import Sipts, Verdict
+
+Judged = tuple["Verdict", str | None]
+"""With the path of the image's copy, if one was made."""
 
 
 def detect(
     model: options.Model,
     paths: Annotated[list[str], typer.Argument(metavar="PATH…", help="Images, folders, archives or arrays.")],
     prepared: options.Prepared = False,
+    flagged: Annotated[bool, typer.Option("--flagged", help="List only images that are flagged or unjudged.")] = False,
+    sort: Annotated[bool, typer.Option("--sort", help="List the most suspect first, once all are judged.")] = False,
+    copy_to: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Copy flagged images here, each with its heat map.")
+    ] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, and nothing else, on stdout.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Judge images, a line each. The exit status is 1 if any is flagged, and 2 if any cannot be judged."""
-    detector, write = _load(model), sys.stdout.write
-    counts: Counter[bool | None] = Counter()
-    refused, skipped = False, _Skipped()
-    for source in _sources(paths):
-        try:
-            for verdict in detector.verdicts(source, prepared=prepared, skipped=skipped.add):
-                counts[verdict.adversarial] += 1
-                write(f"{json.dumps(verdict.as_json()) if as_json else _line(verdict)}\n")
-        except SiptsError as error:  # One bad path does not spare the others.
-            refused = True
-            tell(f"sipts: {error}")
+    if as_csv and as_json:
+        raise SiptsError("Give either --csv or --json.")
+    announce_compiling()
+    scan = _Scan(sipts.load(model), prepared, FlaggedFolder(copy_to, paths) if copy_to else None)
+    listed: Iterable[Judged] = (each for each in scan.of(paths) if not flagged or each[0].adversarial is not False)
+    line = verdict_lines.as_csv if as_csv else verdict_lines.as_json if as_json else verdict_lines.for_people
+    if as_csv:
+        print(verdict_lines.CSV_HEADER)
+    for verdict, copy in sorted(listed, key=_suspicion, reverse=True) if sort else listed:
+        sys.stdout.write(f"{line(verdict, copy)}\n")
     sys.stdout.flush()
-    skipped.tell()
-    if counts and (counts[None] or not as_json):
+    scan.skipped.tell()
+    if (counts := scan.counts) and (counts[None] or not as_json):
         unjudged = f"; {counts[None]:,} could not be judged" if counts[None] else ""
         tell(f"Flagged {counts[True]:,} of {counts.total():,}{unjudged}.")
-    raise typer.Exit(2 if refused or counts[None] else 1 if counts[True] else 0)
+    raise typer.Exit(2 if scan.refused or counts[None] else 1 if counts[True] else 0)
 
 
-def evaluate(
-    model: options.Model,
-    clean: options.Clean,
-    attack: options.Attacks,
-    prepared: options.Prepared = False,
-    as_json: options.AsJson = False,
-) -> None:
-    """Measure a SIPTS on images whose truth you know. The attacks may be new to it."""
-    from sipts.detector import report
-
-    attacks = options.parse_attacks(attack)
-    skipped = _Skipped()
-    figures = report.evaluate(_load(model), clean, attacks, prepared=prepared, skipped=skipped.add)
-    skipped.tell()
-    if figures.fitted_images_left_out:
-        tell(f"Left out {figures.fitted_images_left_out:,} images that the SIPTS was fitted on.")
-    if as_json:
-        print_json(figures)
-    else:
-        show_report(figures, f"Against {figures.clean_images:,} clean images")
+def _suspicion(judged: Judged) -> float:
+    """An image that could not be judged may be anything, and comes first."""
+    return math.inf if judged[0].score is None else judged[0].score
 
 
-class _Skipped:
-    """The files that were not images."""
+class _Scan:
+    def __init__(self, model: "Sipts", prepared: bool, folder: FlaggedFolder | None) -> None:
+        self._model, self._prepared, self._folder = model, prepared, folder
+        self.counts: Counter[bool | None] = Counter()
+        self.refused, self.skipped = False, SkippedFiles()
 
-    def __init__(self) -> None:
-        self._count, self._first = 0, ""
+    def of(self, paths: Sequence[str]) -> Iterator[Judged]:
+        for source in _sources(paths):
+            try:
+                for judged in self._copying(source, self._folder) if self._folder else self._listing(source):
+                    self.counts[judged[0].adversarial] += 1
+                    yield judged
+            except SiptsError as error:  # One bad path does not spare the others.
+                self.refused = True
+                tell(f"sipts: {error}")
 
-    def add(self, name: str) -> None:
-        self._count += 1
-        self._first = self._first or name
+    def _listing(self, source: list[str]) -> Iterator[Judged]:
+        verdicts = self._model.verdicts(source, prepared=self._prepared, skipped=self.skipped.add)
+        return zip(verdicts, itertools.repeat(None))
 
-    def tell(self) -> None:
-        if self._count == 1:
-            tell(f"Skipped 1 file that is not an image: {self._first}")
-        elif self._count:
-            tell(f"Skipped {self._count:,} files that are not images, such as {self._first}")
+    def _copying(self, source: list[str], folder: FlaggedFolder) -> Iterator[Judged]:
+        """A batch at a time, since its pixels are needed again."""
+        from sipts.images.batch import Batch
 
-
-def _load(model: str) -> "Sipts":
-    announce_compiling()
-    return sipts.load(model)
+        for item in self._model.read(source, prepared=self._prepared, skipped=self.skipped.add):
+            for row, verdict in enumerate(self._model.detect(item, prepared=True)):
+                if verdict.adversarial and isinstance(item, Batch):
+                    yield verdict, folder.add(self._model, verdict.source, item.pixels[row])
+                else:
+                    yield verdict, None
 
 
 def _sources(paths: Sequence[str]) -> Iterator[list[str]]:
@@ -97,11 +100,3 @@ def _sources(paths: Sequence[str]) -> Iterator[list[str]]:
     for are_images, run in itertools.groupby(paths, key=is_image_file):
         group = list(run)
         yield from [group] if are_images else ([path] for path in group)
-
-
-def _line(verdict: "Verdict") -> str:
-    if verdict.adversarial is None:
-        return plain(f"{'ERROR':11} {'':>9}  {verdict.source}: {verdict.error}")
-    if verdict.adversarial:
-        return plain(f"ADVERSARIAL {verdict.score:9.2f}  {verdict.source}  ({' or '.join(verdict.family)})")
-    return plain(f"{'clean':11} {verdict.score:9.2f}  {verdict.source}")

@@ -17,7 +17,8 @@ from sipts_cli import datasets, jobs, models, operate
 from sipts_cli.attack import attack
 from sipts_cli.dashboard import dashboard
 from sipts_cli.demo import demo
-from sipts_cli.detect import detect, evaluate
+from sipts_cli.detect import detect
+from sipts_cli.evaluate import evaluate
 from sipts_cli.output import plain
 from sipts_cli.redteam import redteam
 from sipts_cli.search import search

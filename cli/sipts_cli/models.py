@@ -8,15 +8,16 @@ import typer
 
 import sipts
 from sipts.errors import SiptsError
-from sipts_cli import options
+from sipts_cli import aliases, options
 from sipts_cli.destination import Destination
+from sipts_cli.evaluate import measure
 from sipts_cli.output import facts, percent, print_json, say, table, tell, when
 from sipts_cli.progress import announce_compiling, working
 from sipts_cli.reports import present, public_fields, show_model, tell_suspects
 
 if TYPE_CHECKING:
     from sipts.detector.model import Sipts
-    from sipts_store.models import Published
+    from sipts.detector.records import Report
 
 app = typer.Typer(help="Publish, inspect, compare, assemble and recalibrate SIPTS.")
 
@@ -36,10 +37,18 @@ def list_models(
         print_json([asdict(version) for version in versions])
     elif versions:
         rows = (
-            [v, ", ".join(v.aliases), when(v.created), ", ".join(v.attacks), percent(v.mean_recall), percent(v.fpr)]
+            [
+                v,
+                ", ".join(v.aliases),
+                when(v.created),
+                ", ".join(v.attacks),
+                percent(v.mean_recall),
+                percent(v.fpr),
+                v.lineage.note,
+            ]
             for v in versions
         )
-        table(["Model", "Aliases", "Published", "Attacks", "Recall", "False positives"], rows)
+        table(["Model", "Aliases", "Published", "Attacks", "Recall", "False positives", "Note"], rows)
         if moves:
             history = ([move.alias, move.version, when(move.moved), when(move.undone)] for move in moves)
             table(["Alias", "Version", "Moved", "Rolled back"], history, "History")
@@ -58,6 +67,7 @@ def show(model: options.Model, as_json: options.AsJson = False) -> None:
     facts(
         {
             "Made": f"{lineage.created} by sipts {lineage.code_version}, with the {found.method} method",
+            "Note": lineage.note,
             "Jobs": ", ".join(map(str, lineage.jobs)),
             "Datasets": ", ".join(
                 f"{name} {d[:12]}" for name, d in [("clean", lineage.clean), *lineage.attacks.items()]
@@ -69,13 +79,22 @@ def show(model: options.Model, as_json: options.AsJson = False) -> None:
 
 
 @app.command()
-def compare(models: Annotated[list[str], typer.Argument(metavar="MODEL…")], as_json: options.AsJson = False) -> None:
-    """Put SIPTS side by side, each with the figures of its own test part."""
+def compare(
+    models: Annotated[list[str], typer.Argument(metavar="MODEL…")],
+    clean: options.AnyClean = None,
+    attack: options.AnyAttacks = None,
+    prepared: options.Prepared = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Put SIPTS side by side: measured on the given images, or else each with the figures of its own test part."""
     found = {model: sipts.load(model) for model in models}
+    measured = (
+        dict(zip(found, measure(list(found.values()), clean, attack, prepared), strict=True)) if clean or attack else {}
+    )
     if as_json:
-        print_json({name: public_fields(model) for name, model in found.items()})
+        print_json({name: public_fields(model) | {"measured": measured.get(name)} for name, model in found.items()})
         return
-    columns = [_summary(model) for model in found.values()]
+    columns = [_summary(model, measured.get(name, model.test)) for name, model in found.items()]
     labels = dict.fromkeys(label for column in columns for label in column)
     table(["", *found], ([label, *(column.get(label) for column in columns)] for label in labels))
 
@@ -91,6 +110,7 @@ def publish(
     name: Annotated[str, typer.Argument(help="The name to publish under.")],
     model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="A SIPTS file, or a published model.")] = None,
     job: Annotated[int | None, typer.Option(metavar="N", help="Publish this job's SIPTS instead.")] = None,
+    note: options.Note = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Publish a file or a job's result as a name's next version."""
@@ -101,31 +121,12 @@ def publish(
             found = store.work.result(store.jobs.get(job).id).model
         else:
             raise SiptsError("Give either a SIPTS file or --job N.")
-        published = store.models.publish(name, found)
-    _report(published, f"Published {published}.", as_json)
+        published = store.models.publish(name, found if note is None else found.with_note(note))
+    aliases.report_version(published, f"Published {published}.", as_json)
 
 
-@app.command()
-def alias(
-    model: Annotated[str, typer.Argument(metavar="NAME:VERSION")],
-    alias: Annotated[str, typer.Argument(help="Such as production.")],
-    as_json: options.AsJson = False,
-) -> None:
-    """Point NAME@ALIAS at a version."""
-    with options.connect() as store:
-        target = store.models.set_alias(model, alias)
-    _report(target, f"{target.name}@{alias} is now {target}.", as_json)
-
-
-@app.command()
-def rollback(model: Annotated[str, typer.Argument(metavar="NAME@ALIAS")], as_json: options.AsJson = False) -> None:
-    """Put an alias back where it was before its last move."""
-    name, _, alias = model.partition("@")
-    if not alias:
-        raise SiptsError(f"{model}: name the alias too, as in {name}@production")
-    with options.connect() as store:
-        target = store.models.rollback(name, alias)
-    _report(target, f"{model} is back at {target}.", as_json)
+for command in aliases.alias, aliases.rollback, aliases.delete_alias:
+    app.command()(command)
 
 
 @app.command()
@@ -137,6 +138,7 @@ def assemble(
     set_size: Annotated[int | None, typer.Option(min=1, metavar="N", help="Members in a drawn set.")] = None,
     out: options.Out = None,
     publish: options.Publish = None,
+    note: options.Note = None,
     threads: options.Threads = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -144,7 +146,10 @@ def assemble(
     from sipts.assembly.selection import PoolChoices
     from sipts_assembly import stored_jobs
 
-    destination, choices = Destination(out, publish).required(), PoolChoices(pin or (), exclude or (), set_size)
+    destination, choices = (
+        Destination(out, publish, note=note).required(),
+        PoolChoices(pin or (), exclude or (), set_size),
+    )
     with options.connect() as store, working(store, threads) as (runners, watcher):
         model = stored_jobs.assemble(store, runners, job or (), sequence or (), choices, watcher)
     destination.deliver(model)
@@ -166,13 +171,14 @@ def recalibrate(
     ] = False,
     out: options.Out = None,
     publish: options.Publish = None,
+    note: options.Note = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Set a new threshold from clean images that the search never saw. With --publish they are stored too."""
     from sipts.assembly.recalibrate import recalibration
 
     attacks = options.parse_attacks(attack or ())
-    destination, old = Destination(out, publish, [*clean, *attacks.values()]).required(), sipts.load(model)
+    destination, old = Destination(out, publish, [*clean, *attacks.values()], note).required(), sipts.load(model)
     announce_compiling()
     chosen: dict[str, Any] = {"fpr": fpr, "attacks": attacks, "drop_suspects": drop_suspects}
     if publish:
@@ -199,6 +205,7 @@ def add_attack(
     prepared: options.Prepared = False,
     out: options.Out = None,
     publish: options.Publish = None,
+    note: options.Note = None,
     threads: options.Threads = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -206,29 +213,26 @@ def add_attack(
     from sipts_assembly.add_attack import add_attacks
 
     attacks = options.parse_attacks(attack)
-    destination, old = Destination(out, publish, [*(clean or ()), *attacks.values()]).required(), sipts.load(model)
+    destination, old = (
+        Destination(out, publish, [*(clean or ()), *attacks.values()], note).required(),
+        sipts.load(model),
+    )
     with options.connect() as store, working(store, threads) as (runners, watcher):
         new = add_attacks(store, runners, old, attacks, watcher, clean or None, prepared)
     destination.deliver(new)
     present(new, as_json)
 
 
-def _report(published: "Published", text: str, as_json: bool) -> None:
-    if as_json:
-        print_json(asdict(published))
-    else:
-        say(text)
-
-
-def _summary(model: "Sipts") -> dict[str, object]:
+def _summary(model: "Sipts", test: "Report | None") -> dict[str, object]:
     made = {
         "Method": model.method,
         "Members": len(model.members),
         "Drawn sets": len(model.sets),
         "Threshold": f"{model.threshold:.4g}",
     }
-    if not (test := model.test):
+    if not test:
         return {**made}
     rates = {"False positives": test.fpr, "Mean recall": test.mean_recall, "Worst set's recall": test.worst_set_recall}
+    rates |= {f"Recall on {attack}": figures.recall for attack, figures in test.attacks.items()}
     by_attack = {f"F1 on {attack}": f"{figures.f1:.3f}" for attack, figures in test.attacks.items()}
     return {**made, **{label: percent(rate) for label, rate in rates.items()}, **by_attack}

@@ -21,13 +21,14 @@ Command = TypeVar("Command", bound=Callable[..., None])
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A SIPTS file, or a published name, name:3 or name@alias.")]
-Clean = Annotated[
-    list[str],
-    typer.Option("--clean", metavar="PATH", help="Clean images: a folder, zip, tar, .npy or .npz. May be repeated."),
-]
-Attacks = Annotated[
-    list[str], typer.Option("--attack", metavar="NAME=PATH", help="One attack's images. May be repeated.")
-]
+_CLEAN = typer.Option(
+    "--clean", metavar="PATH", help="Clean images: a folder, zip, tar, .npy or .npz. May be repeated."
+)
+_ATTACK = typer.Option("--attack", metavar="NAME=PATH", help="One attack's images. May be repeated.")
+Clean = Annotated[list[str], _CLEAN]
+Attacks = Annotated[list[str], _ATTACK]
+AnyClean = Annotated[list[str] | None, _CLEAN]
+AnyAttacks = Annotated[list[str] | None, _ATTACK]
 Classifier = Annotated[
     str,
     typer.Option(
@@ -43,6 +44,7 @@ Out = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Save th
 Publish = Annotated[
     str | None, typer.Option("--publish", metavar="NAME", help="Publish the SIPTS as this name's next version.")
 ]
+Note = Annotated[str | None, typer.Option(metavar="TEXT", help="A line to keep in the SIPTS, such as what changed.")]
 Threads = Annotated[
     int | None, typer.Option(min=1, max=1024, metavar="N", help="Threads for tasks. By default, one a core.")
 ]

@@ -86,12 +86,22 @@ def show_report(report: "Report", title: str) -> None:
         ]
         for attack, figures in report.attacks.items()
     )
-    table(["Attack", "Images", "F1", "Recall (95%)", "False positives (95%)", "AUC"], rows, title)
+    if report.attacks:
+        table(["Attack", "Images", "F1", "Recall (95%)", "False positives (95%)", "AUC"], rows, title)
+    if report.clean_paths or not report.attacks:
+        _show_clean_paths(report)
     _show_deployment(report)
-    names = list(next(iter(report.confusion.values())))
+    names = list(next(iter(report.confusion.values()), ()))
     if len(names) > 1:
         shares = ([attack, *(f"{named[name]:.0%}" for name in names)] for attack, named in report.confusion.items())
         table(["Attack", *names], shares, "What caught images are taken for")
+
+
+def _show_clean_paths(report: "Report") -> None:
+    parts = [(path, part.images, part.fpr, part.fpr_interval) for path, part in report.clean_paths.items()]
+    parts.append(("all", report.clean_images, report.fpr, report.fpr_interval))
+    rows = ([path, f"{images:,}", _with_interval(fpr, interval)] for path, images, fpr, interval in parts)
+    table(["Path", "Images", "False positives (95%)"], rows, "Clean images")
 
 
 def _show_deployment(report: "Report") -> None:
@@ -101,8 +111,12 @@ def _show_deployment(report: "Report") -> None:
             [kind, _with_interval(after.fpr, after.fpr_interval), *(percent(after.recall.get(a)) for a in attacks)]
             for kind, after in report.processing.items()
         )
-        table(["Processing", "False positives (95%)", *attacks], rows, "Recall after processing")
-    if rates := list(report.attacks[attacks[0]].recall_at):
+        table(
+            ["Processing", "False positives (95%)", *attacks],
+            rows,
+            f"{'Recall after' if attacks else 'After'} processing",
+        )
+    if attacks and (rates := list(report.attacks[attacks[0]].recall_at)):
         recalls = ([rate, *(percent(report.attacks[a].recall_at[rate]) for a in attacks)] for rate in rates)
         table(["False positives", *attacks], recalls, "Recall at other thresholds")
 
@@ -114,7 +128,9 @@ def public_fields(model: "Sipts") -> dict[str, object]:
         | {"rule": member.rule.kind, "covers": model.covered_by(member.name)}
         for member in model.members
     ]
-    fields = model.model_dump(mode="json", exclude={"key", "members", "accepted", "seen", "attack_scores"})
+    fields = model.model_dump(
+        mode="json", exclude={"key", "members", "accepted", "seen", "attack_scores", "clean_scores"}
+    )
     derived = {"members": members, "recall": model.recall, "uncovered": model.uncovered}
     return fields | model.accepted.model_dump(mode="json") | derived
 

@@ -24,6 +24,7 @@ def search(
     attack: options.Attacks,
     out: options.Out = None,
     publish: options.Publish = None,
+    note: options.Note = None,
     repeats: Annotated[
         int, typer.Option(min=1, metavar="N", help="Run N jobs with consecutive seeds, and keep the best.")
     ] = 1,
@@ -40,7 +41,7 @@ def search(
     attacks = options.parse_attacks(attack)
     recorded = None if chosen["resize"] or chosen["crop"] else shared_pipeline(attacks.values())
     settings = options.settings_of(chosen, pipeline=recorded)
-    destination = checked_destination(Destination(out, publish, [*clean, *attacks.values()]), detach)
+    destination = checked_destination(Destination(out, publish, [*clean, *attacks.values()], note), detach)
     announce_compiling()
     with options.connect() as store:
         with progress_bar() as bar:

@@ -15,12 +15,13 @@ from starlette.exceptions import HTTPException
 from sipts.detector.model import Verdict
 from sipts_service import openapi
 from sipts_service.body_budget import BodyBudget
+from sipts_service.drift_watch import DriftWatch
 from sipts_service.event_recorder import EventRecorder
 from sipts_service.judging import UploadJudge
 from sipts_service.metrics import Metrics
 from sipts_service.middleware import OPEN_PATH, AccessCheck, RequestTimer
 from sipts_service.replies import refusal, reply
-from sipts_service.served_model import ModelFollower
+from sipts_service.served_model import ModelFollower, ServedModel
 from sipts_service.uploads import read_batch, read_image, source_of
 from sipts_web.settings import ServerSettings
 
@@ -33,7 +34,7 @@ class _DirectRoute(APIRoute):
 
 
 def make_app(follower: ModelFollower, recorder: EventRecorder, metrics: Metrics, settings: ServerSettings) -> FastAPI:
-    budget, judge = BodyBudget(), UploadJudge(recorder.record)
+    budget, judge, drift = BodyBudget(), UploadJudge(recorder.record), DriftWatch(follower.served, metrics)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -53,11 +54,15 @@ def make_app(follower: ModelFollower, recorder: EventRecorder, metrics: Metrics,
     app.add_middleware(AccessCheck, settings)
     app.add_middleware(RequestTimer, metrics)
 
-    def count(verdicts: Sequence[Verdict]) -> None:
+    def count(served: ServedModel, verdicts: Sequence[Verdict]) -> None:
         for verdict in verdicts:
             metrics.images[verdict.adversarial].inc()
             if verdict.adversarial:
                 metrics.attacks.labels(verdict.attack).inc()
+            if verdict.score is not None:
+                metrics.scores.observe(verdict.score - served.model.threshold)
+                if not verdict.adversarial:
+                    drift.passed(served, verdict.score)
 
     async def detect(request: Request) -> Response:
         """Judge the image whose bytes are the body, whatever the Content-Type."""
@@ -65,7 +70,7 @@ def make_app(follower: ModelFollower, recorder: EventRecorder, metrics: Metrics,
             upload = await read_image(body)
             served = follower.served
             verdict = await judge.one(served, upload)
-        count([verdict])
+        count(served, [verdict])
         return reply(_status([verdict]), verdict.as_json(), served.headers)
 
     async def detect_batch(request: Request) -> Response:
@@ -74,7 +79,7 @@ def make_app(follower: ModelFollower, recorder: EventRecorder, metrics: Metrics,
             uploads = await read_batch(body)
             served = follower.served
             verdicts = await judge.many(served, uploads)
-        count(verdicts)
+        count(served, verdicts)
         return reply(_status(verdicts), {"verdicts": [verdict.as_json() for verdict in verdicts]}, served.headers)
 
     post = partial(app.router.add_api_route, methods=["POST"], route_class_override=_DirectRoute)

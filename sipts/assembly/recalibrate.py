@@ -68,6 +68,7 @@ def recalibration(
 
     unseen = model.unseen(prepared, tuning.COPIED_CLEAN if kinds else 0)
     given, sources = _set_scores(model, unseen.batches(model.originals(clean, prepared), distinct=True))
+    unseen.require_some()
     copies, copied = _set_scores(model, unseen.copies(kinds))
     suspect = given.mean(0) > suspicion_line(given, attacked)
     named = np.array(sources)[suspect].tolist()
@@ -83,12 +84,14 @@ def recalibration(
     origin = {
         "recalibrated_on": hashlib.sha256(b"".join(sorted(unseen.digests))).hexdigest(),
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "note": None,
     }
     new = model.changed(
         threshold=both[bool(dropped)],
         budget=model.budget.model_copy(update={"fpr": fpr, "clean_images": len(sources) - dropped, "dropped": dropped}),
         lineage=model.lineage.model_copy(update=origin),
         attack_scores=attack_scores,
+        clean_scores=quantiles(given.ravel(), len(sources)),
         validation=None,
         test=None,
     )

@@ -29,6 +29,12 @@ def heat_map(members: Sequence[Member], scorer: Scorer, image: Pixels) -> NDArra
     return heat
 
 
+def tinted(pixels: Pixels, log_odds: np.ndarray) -> Pixels:
+    """The image in grey, and red where H×W log odds are high."""
+    share = 0.35 * (1 + np.tanh(log_odds / 4))[..., None]
+    return (pixels.mean(2, keepdims=True) * (1 - share) + share * [255, 0, 0]).astype(np.uint8)
+
+
 def _by_region(member: Member, planes: Planes, corners: Sequence[tuple[int, int]], side: int) -> Features:
     """Each region as if it were an image. A feature set that has no such regions is given them cut out."""
     features = FEATURE_SETS[member.features]

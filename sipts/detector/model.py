@@ -16,7 +16,7 @@ from sipts.detector import file
 from sipts.detector.accepted_images import AcceptedImages
 from sipts.detector.heat_map import heat_map
 from sipts.detector.members import Member
-from sipts.detector.records import Budget, Lineage, Report
+from sipts.detector.records import Budget, Lineage, Report, checked_note
 from sipts.detector.scorer import Scorer
 from sipts.detector.seen import UnseenImages
 from sipts.detector.voting_teams import Team
@@ -69,6 +69,8 @@ class Sipts(Frozen):
     test: Report | None = None
     attack_scores: dict[str, Annotated[tuple[float, ...], Field(min_length=1)]] = Field(default_factory=dict)
     """Of each attack's test images, so that the recall is known at any threshold."""
+    clean_scores: tuple[float, ...] = ()
+    """Of the clean images that it was tested or recalibrated on, so that drift from them can be seen."""
     seen: str = ""
     """Short hashes of the images that it was fitted on."""
     pipeline: Pipeline | None = None
@@ -176,6 +178,9 @@ class Sipts(Frozen):
     def from_jobs(self, jobs: Iterable[int]) -> Self:
         """The same SIPTS, with these jobs in its lineage."""
         return self.changed(lineage=self.lineage.model_copy(update={"jobs": tuple(jobs)}))
+
+    def with_note(self, note: str) -> Self:
+        return self.changed(lineage=self.lineage.model_copy(update={"note": checked_note(note) or None}))
 
     def read(
         self, images: Source, *, prepared: bool = False, skipped: Skipped | None = None

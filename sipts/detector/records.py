@@ -2,9 +2,12 @@
 
 from pydantic import Field
 
+from sipts.errors import SiptsError
 from sipts.frozen import Frozen
 from sipts.metrics import Interval
 from sipts.settings import Settings
+
+LONGEST_NOTE = 500
 
 
 class Figures(Frozen):
@@ -34,6 +37,12 @@ class ProcessedFigures(Frozen):
     """By attack, as `recall` is."""
 
 
+class CleanFigures(Frozen):
+    images: int
+    fpr: float
+    fpr_interval: Interval
+
+
 class Report(Frozen):
     """A SIPTS's figures, averaged over the sets that it can draw."""
 
@@ -41,9 +50,12 @@ class Report(Frozen):
     clean_images: int
     fpr: float
     fpr_interval: Interval
-    mean_recall: float
-    worst_set_recall: float
-    best_set_recall: float
+    clean_paths: dict[str, CleanFigures] = Field(default_factory=dict)
+    """Each one apart, if the clean images were given as several."""
+    mean_recall: float | None
+    """None if no attack was measured, as are the next two."""
+    worst_set_recall: float | None
+    best_set_recall: float | None
     confusion: dict[str, dict[str, float]]
     """For each true attack, the share of its caught images that is given each name."""
     processing: dict[str, ProcessedFigures] = Field(default_factory=dict)
@@ -86,5 +98,13 @@ class Lineage(Frozen):
     attacks: dict[str, str]
     jobs: tuple[int, ...] = ()
     recalibrated_on: str | None = None
+    note: str | None = None
+    """What its maker said of it."""
     tuning: dict[str, float] = Field(default_factory=dict)
     """The constants of `sipts.tuning`."""
+
+
+def checked_note(note: str) -> str:
+    if not (note.isprintable() and len(note) <= LONGEST_NOTE):
+        raise SiptsError(f"A note must be one line of at most {LONGEST_NOTE} characters.")
+    return note

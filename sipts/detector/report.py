@@ -1,5 +1,6 @@
 """Measuring a SIPTS. Every image meets every set, so no figure depends on the key."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -8,12 +9,12 @@ from sipts import metrics, tuning
 from sipts.copies.processing import PROCESSING
 from sipts.detector.members import MemberScores
 from sipts.detector.model import Sipts
-from sipts.detector.records import Figures, ProcessedFigures, Report
+from sipts.detector.records import CleanFigures, Figures, ProcessedFigures, Report
 from sipts.detector.seen import readable
 from sipts.detector.share_among_threads import map_images
-from sipts.errors import SiptsError
 from sipts.images.batch import Batch
-from sipts.images.read import Skipped, Source
+from sipts.images.files import printable
+from sipts.images.read import Skipped, Source, is_image_file
 
 AT_ONCE = 2048
 OTHER_RATES = (0.001, 0.01, 0.05, 0.1)
@@ -31,6 +32,7 @@ class VerdictCounts:
         self._scores: list[metrics.Scores] = []
         self.processed: dict[str, VerdictCounts] = {}
         """The same for copies of its images, by kind of processing."""
+        self.by_path: dict[str, VerdictCounts] = {}
         self.left_out = 0
 
     @property
@@ -57,16 +59,21 @@ class VerdictCounts:
 
 
 def make_report(model: Sipts, clean: VerdictCounts, attacks: Mapping[str, VerdictCounts]) -> Report:
-    set_recalls = np.mean([counts.flagged / counts.images for counts in attacks.values()], axis=0)
+    by_attack = [counts.flagged / counts.images for counts in attacks.values()]
+    mean, worst, best = (float(f(np.mean(by_attack, axis=0))) if by_attack else None for f in (np.mean, np.min, np.max))
     kinds = [kind for kind in PROCESSING.names() if kind in clean.processed]
     return Report(
         attacks={name: _figures(clean, counts) for name, counts in attacks.items()},
         clean_images=clean.images,
         fpr=clean.rate,
         fpr_interval=metrics.wilson(clean.rate, clean.images),
-        mean_recall=set_recalls.mean(),
-        worst_set_recall=set_recalls.min(),
-        best_set_recall=set_recalls.max(),
+        clean_paths={
+            path: CleanFigures(images=part.images, fpr=part.rate, fpr_interval=metrics.wilson(part.rate, part.images))
+            for path, part in clean.by_path.items()
+        },
+        mean_recall=mean,
+        worst_set_recall=worst,
+        best_set_recall=best,
         confusion={
             name: dict(zip(model.attacks, counts.named / max(counts.named.sum(), 1), strict=True))
             for name, counts in attacks.items()
@@ -105,9 +112,9 @@ def _processed_figures(kind: str, clean: VerdictCounts, attacks: Mapping[str, Ve
     )
 
 
-def quantiles(scores: metrics.Scores) -> tuple[float, ...]:
+def quantiles(scores: metrics.Scores, most: int = QUANTILES) -> tuple[float, ...]:
     """The scores themselves, or enough evenly spaced ones to give the share above any threshold."""
-    count = min(len(scores), QUANTILES)
+    count = min(len(scores), most, QUANTILES)
     return tuple(np.sort(scores)[(2 * np.arange(count) + 1) * len(scores) // (2 * count)].tolist())
 
 
@@ -116,8 +123,13 @@ def count_verdicts(
 ) -> VerdictCounts:
     """On the images that it was not fitted on, and on so many of them after each kind of processing."""
     unseen, counts, kinds = model.unseen(prepared, copied), VerdictCounts(model), PROCESSING.names()
-    for scores in _member_scores(model, unseen.batches(model.originals(images, prepared, skipped))):
-        counts.add(scores)
+    paths = _several_paths(images)
+    for path, source in paths.items() or [("", images)]:
+        for scores in _member_scores(model, unseen.batches(model.originals(source, prepared, skipped))):
+            counts.add(scores)
+            if paths:
+                counts.by_path.setdefault(path, VerdictCounts(model)).add(scores)
+    unseen.require_some()
     if copied:
         scores = np.concatenate(list(_member_scores(model, unseen.copies(kinds))), axis=-1)
         counts.processed = {
@@ -125,6 +137,16 @@ def count_verdicts(
         }
     counts.left_out = unseen.left_out
     return counts
+
+
+def _several_paths(images: Source) -> dict[str, Source]:
+    """By name, if that is what they are. Single image files count as one path."""
+    if not (isinstance(images, list | tuple) and all(isinstance(path, str | os.PathLike) for path in images)):
+        return {}
+    paths: dict[str, list[Source]] = {}
+    for path in images:
+        paths.setdefault("single files" if is_image_file(path) else printable(str(path)), []).append(path)
+    return paths if len(paths) > 1 else {}
 
 
 def _member_scores(model: Sipts, batches: Iterable[Batch]) -> Iterator[MemberScores]:
@@ -137,7 +159,8 @@ def _member_scores(model: Sipts, batches: Iterable[Batch]) -> Iterator[MemberSco
             waiting, count = [], 0
         waiting.append(rows)
         count += len(rows)
-    yield np.concatenate(waiting).T
+    if waiting:
+        yield np.concatenate(waiting).T
 
 
 def judgeable(model: Sipts, images: Source, *, prepared: bool = False) -> Iterator[Batch]:
@@ -148,18 +171,16 @@ def judgeable(model: Sipts, images: Source, *, prepared: bool = False) -> Iterat
 def evaluate(
     model: Sipts,
     clean: Source,
-    attacks: Mapping[str, Source],
+    attacks: Mapping[str, Source] | None = None,
     *,
     prepared: bool = False,
     skipped: Skipped | None = None,
 ) -> Report:
     """Measure a SIPTS on any images, leaving out those that it was fitted on. The attacks may be new to it."""
-    if not attacks:
-        raise SiptsError("Give at least one attack to evaluate.")
 
     def counted(images: Source, copied: int) -> VerdictCounts:
         return count_verdicts(model, images, copied, prepared=prepared, skipped=skipped)
 
     harmless = counted(clean, tuning.REPORTED_CLEAN_COPIES)
-    attacked = {name: counted(images, tuning.REPORTED_ATTACKED_COPIES) for name, images in attacks.items()}
+    attacked = {name: counted(images, tuning.REPORTED_ATTACKED_COPIES) for name, images in (attacks or {}).items()}
     return make_report(model, harmless, attacked)

@@ -41,6 +41,8 @@ class UnseenImages:
                 start += len(prepared)
                 fresh = [Batch(prepared.pixels[rows], [prepared.sources[row] for row in rows])] if rows else []
                 yield from map(readable, self._accepted.sift(fresh))
+
+    def require_some(self) -> None:
         if not self.digests:
             raise SiptsError(f"The SIPTS was fitted on all {self.left_out:,} of these images; give it others.")
 

@@ -157,9 +157,12 @@ class JobStages:
         """The same SIPTS with its figures on the test part."""
         shards = self.plan.test + self.plan.test_copies
         images, scores = self.plan.roles(self.blobs, shards), self.scores(model.members, shards, "test")
-        attacked = {name: VerdictCounts(model).add(scores[..., images.as_given(name)]) for name in model.attacks}
-        attack_scores = {name: quantiles(counts.scores) for name, counts in attacked.items()}
-        return model.changed(test=report_on(model, scores, images), attack_scores=attack_scores)
+        clean, *attacked = (
+            quantiles(VerdictCounts(model).add(scores[..., images.as_given(label)]).scores)
+            for label in (None, *model.attacks)
+        )
+        attack_scores = dict(zip(model.attacks, attacked, strict=True))
+        return model.changed(test=report_on(model, scores, images), attack_scores=attack_scores, clean_scores=clean)
 
     def scores(self, members: Sequence[Member], shards: Sequence[str], stage: str | None = None) -> MemberScores:
         """Each half by member, attack and image."""

@@ -1,5 +1,6 @@
 """A SIPTS in front of a classifier."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress, groupby
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 from sipts.detector.model import Sipts, Verdict
 from sipts.errors import SiptsError
 from sipts.images.arrays import as_array
-from sipts.images.batch import Batch, Pixels, Unreadable, with_channels
+from sipts.images.batch import Batch, Pixels, Unreadable, is_grey, with_channels
 from sipts.images.read import ImageFile, read, read_each
 from sipts.integrations.classifier_input import classify, usual_input
 from sipts.integrations.image_rows import check_white, fixed_layout, problems
 from sipts.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Guarded:
     """What became of a batch."""
 
     passed: NDArray[np.bool_]
-    """For each input, whether it was judged clean and so reached the classifier."""
+    """For each input, whether it reached the classifier. Outside shadow mode, only those judged clean do."""
     outputs: Any
     """What the classifier returned for those inputs, in their order. None if there were none: it was not called.
     If they are of several sizes, it is called once for each size, and this is a list of each input's row."""
@@ -48,6 +51,10 @@ class Guard:
     """The value of full intensity. By default 1 for floats and booleans, 65535 for uint16, and otherwise 255."""
     prepared: bool = False
     """Whether the inputs have been through the SIPTS's pipeline. Otherwise the guard applies it."""
+    shadow: bool = False
+    """Hold back only what cannot be read, to see what the SIPTS would do before it may."""
+    record: Callable[[Verdict], object] | None = None
+    """Is given the verdict of each input that is flagged or cannot be judged. In shadow mode the default logs it."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, Sipts):
@@ -69,7 +76,7 @@ class Guard:
 
     def _on_files(self, files: Sequence[ImageFile]) -> Guarded:
         verdicts, passed, clean = self._judge(list(read_each(files, self._pipeline)))
-        alike = [with_channels(image[None], self.model.channels)[0] for image in clean]
+        alike = [_like_the_fitted(image[None], self.model.channels)[0] for image in clean]
         outputs = classify(lambda pixels: self.classifier(usual_input(self.classifier, pixels, self.white)), alike)
         return Guarded(passed, outputs, verdicts)
 
@@ -102,8 +109,23 @@ class Guard:
         return Guarded(passed, classify(lambda pixels: self.classifier(in_the_callers_form(pixels)), clean), verdicts)
 
     def _judge(self, items: Sequence[Batch | Unreadable]) -> tuple[list[Verdict], NDArray[np.bool_], list[Pixels]]:
-        """The verdicts, which of them are clean, and the pixels of those."""
+        """The verdicts, which of the inputs pass, and the pixels of those."""
         verdicts = self.model.detect(items, prepared=True)
-        passed = [verdict.adversarial is False for verdict in verdicts]
         images: list[Any] = [image for item in items for image in (item.pixels if isinstance(item, Batch) else [None])]
+        passed = [verdict.adversarial is False for verdict in verdicts]
+        if record := self.record or (_log if self.shadow else None):
+            for verdict in (verdict for verdict in verdicts if verdict.adversarial is not False):
+                record(verdict)
+        if self.shadow:
+            passed = [image is not None for image in images]
         return verdicts, np.array(passed), list(compress(images, passed))
+
+
+def _like_the_fitted(image: Pixels, channels: int) -> Pixels:
+    """In shadow mode a colour image passes a grey SIPTS, and keeps its colour."""
+    return with_channels(image, channels if is_grey(image).all() else 3)
+
+
+def _log(verdict: Verdict) -> None:
+    cause = verdict.error or f"it scores {verdict.score:.2f} and looks like {verdict.attack}"
+    log.warning("Outside shadow mode, %r would be held back: %s", verdict.source, cause)

@@ -1,6 +1,7 @@
 """The registry: each name has immutable numbered versions, and aliases that move among them."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -103,11 +104,19 @@ class Models:
         with self._db.read() as connection:
             return [f"{name}:{version}" for name, version in connection.execute(query)]
 
-    def set_alias(self, reference: str, alias: str) -> Published:
+    def under_alias(self, name: str, alias: str) -> Published | None:
+        with suppress(NotFound):
+            return self.find(f"{name}@{alias}")
+        return None
+
+    def set_alias(self, reference: str, alias: str, replacing: Published | None = None) -> Published:
+        """Given the version that it is to replace, it refuses if the alias has moved from there."""
         check_name(alias, "an alias")
         target = self.find(reference)
         with self._db.write(LOCK) as connection:
             current = connection.execute(_moves(target.name, alias).limit(1)).first()
+            if replacing and not (current and current.version == replacing.version):
+                raise SiptsError(f"{target.name}@{alias} has moved from {replacing} meanwhile, and was left alone.")
             if not current or current.version != target.version:
                 move = {"name": target.name, "alias": alias, "version": target.version, "moved": self._db.now}
                 connection.execute(insert(alias_moves).values(move))
@@ -122,6 +131,15 @@ class Models:
                 raise SiptsError(f"{name}@{alias} has no earlier version to go back to.")
             connection.execute(update(alias_moves).where(alias_moves.c.id == last.id).values(undone=self._db.now))
         return self.find(f"{name}:{earlier[0].version}")
+
+    def delete_alias(self, name: str, alias: str) -> Published:
+        """Undo all its moves, which stay in the history. Gives the version that it pointed to."""
+        target = self.find(f"{name}@{alias}")
+        with self._db.write(LOCK) as connection:
+            connection.execute(
+                update(alias_moves).filter_by(name=name, alias=alias, undone=None).values(undone=self._db.now)
+            )
+        return self.find(str(target))
 
     def alias_history(self, name: str) -> list[AliasMove]:
         """Newest first."""

@@ -12,7 +12,6 @@ from PIL import Image
 
 import sipts
 from sipts.pipeline import Pipeline
-from sipts_cli import detect
 
 
 def test_a_line_an_image_with_the_scores_of_the_library(cli, model, found, sets):
@@ -48,7 +47,7 @@ def test_names_stay_text(cli, model, sets):
 def folder(found, sets):
     """Two clean images and two files that are clutter."""
     Path("in").mkdir()
-    for n, image in enumerate(np.load(sets["clean"])[found.model.score(sets["clean"]).argsort()[:2]]):
+    for n, image in enumerate(np.load(sets["fresh"])[found.model.score(sets["fresh"]).argsort()[:2]]):
         Image.fromarray(image).save(f"in/{n}.png")
     Path("in/labels.csv").write_text("0,cat")
     Path("in/._0.png").write_bytes(b"\0\5\x16\7")
@@ -120,7 +119,7 @@ def test_evaluate(cli, model, sets):
 
 
 def test_an_unexpected_error_is_not_taken_for_a_flag(cli, model, monkeypatch):
-    monkeypatch.setattr(detect, "_load", lambda _: 1 / 0)
+    monkeypatch.setattr(sipts, "load", lambda _: 1 / 0)
     ran = cli("detect", model, "x.png")
     assert (ran.status, ran.err.count("\n"), "ZeroDivisionError" in ran.err) == (2, 1, True)
 

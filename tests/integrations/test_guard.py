@@ -184,3 +184,21 @@ def test_the_pipeline_flattens_files_and_arrays_alike(model, mixed):
         result = Guard(echo, piped)(images)
         assert result.verdicts == model.detect(mixed)
         np.testing.assert_array_equal(result.outputs[..., :1], mixed[CLEAN])
+
+
+def test_shadow_mode_holds_back_only_what_cannot_be_read_and_logs_the_rest(model, mixed, caplog):
+    colour, tiny = Image.new("RGB", mixed.shape[2:0:-1], "red"), Image.new("L", (3, 3))
+    result = Guard(echo, model, shadow=True)([*(Image.fromarray(x[..., 0]) for x in mixed), colour, tiny, b"no image"])
+    assert result.passed.tolist() == [True] * 8 + [False]
+    assert [verdict.adversarial for verdict in result.verdicts] == [*~CLEAN, None, None, None]
+    np.testing.assert_array_equal(result.outputs[:6], mixed)
+    assert (result.outputs[6][0, 0].tolist(), result.outputs[7].shape) == ([255, 0, 0], (3, 3, 1))
+    assert [line.split("'")[1] for line in caplog.messages] == ["[1]", "[4]", "[6]", "[7]", "[8]"]
+
+
+@pytest.mark.parametrize("shadow", [False, True])
+def test_what_is_flagged_is_recorded_in_either_mode(model, mixed, shadow, caplog):
+    recorded = []
+    result = Guard(echo, model, shadow=shadow, record=recorded.append)(mixed)
+    assert (recorded, caplog.messages) == ([result.verdicts[1], result.verdicts[4]], [])
+    np.testing.assert_array_equal(result.outputs, mixed[CLEAN | shadow])

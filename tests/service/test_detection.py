@@ -9,8 +9,10 @@ import httpx
 import numpy as np
 import pytest
 
+from sipts.demo import sample
+from sipts.images.read import read
 from sipts_service import limits
-from tests.service.serving import expected
+from tests.service.serving import expected, serving
 
 FORM = {"Content-Type": "multipart/form-data; boundary=b"}
 
@@ -132,6 +134,32 @@ def test_metrics_count_verdicts_and_hold_no_clients_text(service, clean, attacke
     assert np.subtract(counts(), before).tolist() == [1, 2, 3]
     assert service.metric("sipts_request_seconds_count", route="/v1/detect", status="422") >= 3
     assert "private" not in service.client.get("/metrics").text
+
+
+def test_scores_are_counted_from_the_threshold(service, clean, attacked):
+    def counts():
+        return [service.metric("sipts_score_bucket", le=bound) for bound in ("0.0", "+Inf")]
+
+    before = counts()
+    for data in clean[0], *attacked[:2], b"":
+        service.detect(data)
+    assert np.subtract(counts(), before).tolist() == [1, 3]
+
+
+def test_the_service_says_when_unflagged_images_have_drifted(model, model_file, tmp_path):
+    digits = np.concatenate([batch.pixels for batch in read(sample()[0])])[..., 0]
+    digits = digits[~model.predict(digits)]
+
+    def send(images):
+        for image in images:
+            service.detect(cv2.imencode(".png", image)[1].tobytes())
+        return service.metric("sipts_drifted"), (tmp_path / "service.log").read_text().count("drifted")
+
+    with serving(model_file, tmp_path) as service:
+        assert np.isnan(service.metric("sipts_drift"))
+        assert send(digits[::2][:150]) == (0, 0)
+        assert send(cv2.GaussianBlur(digit, (0, 0), 1.5) for digit in digits[:300]) == (1, 1)
+        assert service.metric("sipts_drift") > 0.3
 
 
 def test_the_openapi_page_needs_no_other_server(service):

@@ -4,13 +4,14 @@ from functools import partial
 
 import streamlit as st
 
+from sipts.detector.heat_map import tinted
 from sipts.detector.model import Sipts
 from sipts.engine.inspection import TeamVote, differences, explain
 from sipts.images.decoding import decode
 from sipts_dashboard.ui import reports, routes, text
 from sipts_dashboard.ui.button_presses import once
 from sipts_dashboard.ui.layout import caption, facts, header, notice, problems, section, tiles
-from sipts_dashboard.ui.pictures import gallery, picture, tinted
+from sipts_dashboard.ui.pictures import gallery, picture
 from sipts_dashboard.ui.tables import Column, table
 from sipts_store import NotFound, Store
 from sipts_store.models import AliasMove, Published
@@ -131,6 +132,7 @@ def _lineage(store: Store, model: Sipts) -> None:
     facts(
         [
             ("Made", f"{lineage.created} by sipts {lineage.code_version}, with the {model.method} method"),
+            ("Note", lineage.note),
             ("Jobs", text.joined(text.link(job, routes.JOBS.url(job=job)) for job in lineage.jobs)),
             *((label, _dataset(store, digest)) for label, digest in datasets),
             ("Settings", ", ".join(f"{name} {text.setting(value)}" for name, value in settings.items())),

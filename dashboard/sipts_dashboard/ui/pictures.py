@@ -5,7 +5,6 @@ import io
 import math
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 from markupsafe import Markup
 from PIL import Image
 
@@ -23,12 +22,6 @@ def picture(pixels: Pixels, label: object) -> Markup:
     Image.fromarray(kept[..., 0] if kept.shape[2] == 1 else kept).save(file, "PNG", compress_level=1)
     tag = Markup('<img class="pixels" src="data:image/png;base64,{0}" alt="{1}" title="{1}">')
     return tag.format(base64.b64encode(file.getvalue()).decode(), label)
-
-
-def tinted(pixels: Pixels, log_odds: np.ndarray) -> Pixels:
-    """The image in grey, and red where H×W log odds are high."""
-    share = 0.35 * (1 + np.tanh(log_odds / 4))[..., None]
-    return (pixels.mean(2, keepdims=True) * (1 - share) + share * [255, 0, 0]).astype(np.uint8)
 
 
 def gallery(figures: Iterable[tuple[Markup, Sequence[object]]]) -> None:

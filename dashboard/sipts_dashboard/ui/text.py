@@ -46,8 +46,10 @@ def heat(value: float, label: str) -> Markup:
     return Markup('<span class="heat" style="--heat: {:.0%}">{}</span>').format(0.55 * value**3, label)
 
 
-def percent(share: float) -> str:
+def percent(share: float | None) -> str:
     """A second decimal where one would pass a rate off as none or all."""
+    if share is None:
+        return "–"
     return f"{share:.{2 if 0.00005 <= min(share, 1 - share) < 0.001 else 1}%}"
 
 
