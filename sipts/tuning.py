@@ -170,16 +170,17 @@ PROCESSED_BUDGET = 2.5
 """How many times the false-positive budget each kind of harmless processing may use."""
 SURE = 2.0
 """Log odds that need no margin: a threshold lies above them only where the budget puts it there."""
-ALARM_BLUR, CATCH_BLUR = 0.17, 0.3
+ALARM_BLUR, CATCH_BLUR = 0.17, 0.45
 """How far, in log odds, harmless and attacked images' scores are smeared when teams share out the budgets. Attacks
 are smeared more, since the next ones may be fainter than the examples."""
-WORTH_OF_BACKING_UP = 0.1
+WORTH_OF_BACKING_UP = 0.2
 """How much more a catch counts for the team that it is meant for, whether or not another team makes it too."""
-LEAST_PRICE, PRICE_STEP = 0.001, 0.3
-"""The recall that a whole budget is worth even when it is not used up, and the power of its use by which its price
-changes in a round."""
-LEVELLING_ROUNDS, LONGEST_STEP, SHORTEST_STEP = 150, 0.1, 0.03
-"""In log odds: a team's first move, and each of those that remove any excess at the end."""
+LEAST_PRICE, PRICE_RISE = 0.0002, 1.4
+"""The recall that a whole budget is worth at first, and the factor by which that grows in a round that overspends."""
+LEAST_LEVELLING, MOST_LEVELLING = 3, 40
+"""Rounds, in each of which every team has a turn."""
+LEVELLING_STEP = 0.03
+"""Teams that then still flag too many clean images give way by this share of a usual excess at a time."""
 MOST_SUSPECTS, UNUSUALLY_FAINT, COSTLY_SUSPECTS = 0.15, 0.05, 0.1
 """A clean image looks attacked if it is in this top share of the clean ones and outscores the faintest share
 of some attack's. Such images are named if they cost some attack so much recall."""

@@ -1,20 +1,23 @@
 """Offsets that let teams with different kinds of rule share one threshold, and so the false-positive budgets.
 
 Each team is misled by other images, and kinds of rule have different scales. A budget buys the most recall when every
-team's last false alarm buys as much as any other's. So each budget gets a price, which rises while it is overspent,
-and each team moves its limit toward where the catches that it gains are worth the false alarms that they cost.
+team's last false alarm buys as much as any other's. So each budget has a price, which rises while it is overspent, and
+the teams take turns to move their limits to where their catches are worth most beyond what their false alarms cost.
 """
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from sipts import tuning
 from sipts.assembly.pool import shares_of_recall, targets_in
+from sipts.copies.processing import PROCESSING
 from sipts.detector.voting_teams import Team
-from sipts.image_roles import ImageRoles
+from sipts.image_roles import ImageRoles, Mask
 from sipts.metrics import Scores, allowed_flags
+
+MOVES = np.array([0, -0.05, 0.05, -0.12, 0.12, -0.25, 0.25, -0.5, 0.5, -0.8, 0.8, -1.2, 1.2, -2, 2], np.float32)
+"""What a team may do in its turn, in log odds. The long ones let it pass over a few odd images."""
 
 
 def levelled(teams: Sequence[Team], scores: Scores, clean: Scores, images: ImageRoles, fpr: float) -> list[Team]:
@@ -23,13 +26,13 @@ def levelled(teams: Sequence[Team], scores: Scores, clean: Scores, images: Image
     By team and set, `scores` are of these images, and `clean` of those that must keep to the budget.
     """
     drawn, allowed = _sets_in_turn(scores), allowed_flags(clean.shape[1:], fpr)
-    copies = [drawn[:, kind] for kind in images.copies().values()]
-    budgets = _Budgets(
-        [_sets_in_turn(clean), *copies],
-        [allowed / clean.shape[1] + 0.5, *(min(tuning.PROCESSED_BUDGET * fpr, 0.5) * kind.shape[1] for kind in copies)],
-    )
-    limits = _strictly_within(_best_limits(budgets, _Catches(teams, drawn, images)), clean, allowed)
-    offsets = np.floor(1000 * (tuning.SURE - limits.astype(np.float64))) / 1000
+    copies = [drawn[:, kind] for kind in _sharing_a_budget(images)]
+    harmless = [_sets_in_turn(clean), *copies]
+    budgets = [allowed / clean.shape[1] + 0.5, *(min(tuning.PROCESSED_BUDGET * fpr, 0.5) * x.shape[1] for x in copies)]
+    targets, attacked = targets_in(images), ~images.harmless
+    own = np.array([np.any([t.images for t in targets if t.name in team.catches], axis=0)[attacked] for team in teams])
+    limits = _best_limits(harmless, budgets, drawn[:, attacked], shares_of_recall(targets)[attacked], own)
+    offsets = np.floor(1000 * (tuning.SURE - _strictly_within(limits, clean, allowed).astype(np.float64))) / 1000
     return [team.model_copy(update={"offset": offset}) for team, offset in zip(teams, offsets.tolist(), strict=True)]
 
 
@@ -38,67 +41,54 @@ def _sets_in_turn(scores: Scores) -> Scores:
     return scores[:, images % scores.shape[1], images]
 
 
-def _flags(scores: Scores, limits: Scores, blur: float) -> tuple[Scores, Scores]:
-    """How far each image is flagged, from 0 to 1, and by team how fast that falls as its limit rises.
-
-    An image near a limit counts in part, since the next one like it may fall on either side.
-    """
-    odds = np.exp(((scores - limits[..., None].astype(np.float32)) / blur).clip(-30, 30))
-    passes = 1 / (1 + odds.sum(0))
-    return 1 - passes, odds * (passes**2 / blur)
+def _sharing_a_budget(images: ImageRoles) -> Iterator[Mask]:
+    """The encodings have one together. They mislead on the same images, and their mean is steadier than their worst."""
+    copies = images.copies()
+    if encoded := [copies.pop(kind) for kind in list(copies) if PROCESSING[kind].encoding]:
+        yield np.any(encoded, axis=0)
+    yield from copies.values()
 
 
-class _Budgets:
-    """For each kind of harmless image: its scores by team, and how many of them may be flagged."""
+class _Flags:
+    """How far each image is flagged. One near a limit counts in part, since the next like it may fall either side."""
 
-    def __init__(self, kinds: Sequence[Scores], allowed: Sequence[float]) -> None:
-        self._scores, counts = np.hstack(kinds), [kind.shape[1] for kind in kinds]
-        self._shares = np.diag(np.reciprocal(allowed, dtype=np.float32)).repeat(counts, 0)
-        alone = [
-            np.quantile(kind, 1 - count / kind.shape[1], axis=1) for kind, count in zip(kinds, allowed, strict=True)
-        ]
-        self.limits_alone = np.max(alone, axis=0)
-        """Where each team could stand if it had the budgets to itself."""
+    def __init__(self, scores: Scores, limits: Scores, blur: float) -> None:
+        self._scores, self._blur = scores, blur
+        self._odds = self._against(scores, limits)
 
-    def spent(self, limits: Scores) -> tuple[Scores, Scores]:
-        """The share of each budget, and by team and budget how fast that falls."""
-        flagged, slopes = _flags(self._scores, limits, tuning.ALARM_BLUR)
-        return flagged @ self._shares, slopes @ self._shares
+    def _against(self, scores: Scores, limits: Scores) -> Scores:
+        return np.exp(((scores - limits[:, None]) / self._blur).clip(-30, 30))
 
+    def if_at(self, team: int, limits: Scores) -> tuple[Scores, Scores]:
+        """By limit that this team might have, and image: as flagged by any team, and by this one."""
+        own, others = self._against(self._scores[team], limits), np.delete(self._odds, team, 0).sum(0)
+        return 1 - 1 / (1 + others + own), own / (1 + own)
 
-class _Catches:
-    """The attacked images' scores by team, and what each image is worth."""
-
-    def __init__(self, teams: Sequence[Team], scores: Scores, images: ImageRoles) -> None:
-        targets, attacked = targets_in(images), ~images.harmless
-        self._scores, self._worth = scores[:, attacked], shares_of_recall(targets)[attacked].astype(np.float32)
-        own = [np.any([t.images for t in targets if t.name in team.catches], axis=0)[attacked] for team in teams]
-        self._own_worth = tuning.WORTH_OF_BACKING_UP * self._worth * own
-
-    def lost(self, limits: Scores) -> Scores:
-        """By team, how fast recall falls as its limit rises."""
-        together = _flags(self._scores, limits, tuning.CATCH_BLUR)[1]
-        alone = _flags(self._scores[None], limits[None], tuning.CATCH_BLUR)[1][0]
-        return together @ self._worth + (alone * self._own_worth).sum(1)
+    def move(self, team: int, limit: float) -> None:
+        self._odds[team] = self._against(self._scores[team], np.array([limit], np.float32))
 
 
-def _best_limits(budgets: _Budgets, catches: _Catches) -> Scores:
-    limits, prices = budgets.limits_alone, np.array(tuning.LEAST_PRICE)
-    for step in np.linspace(tuning.LONGEST_STEP, 0, tuning.LEVELLING_ROUNDS):
-        spent, saved = budgets.spent(limits)
-        prices = np.maximum(prices * spent.clip(0.5, 2) ** tuning.PRICE_STEP, tuning.LEAST_PRICE)
-        limits = limits + step * np.log((saved @ prices + 1e-12) / (catches.lost(limits) + 1e-12)).clip(-1, 1)
-    return _without_excess(limits, budgets)
-
-
-def _without_excess(limits: Scores, budgets: _Budgets) -> Scores:
-    """Teams give way as far as they overspend a budget, and in longer steps if that takes many."""
-    for done in itertools.count():
-        spent, saved = budgets.spent(limits)
-        if spent.max() <= 1:
+def _best_limits(harmless: list[Scores], budgets: list[float], attacked: Scores, worth: Scores, own: Mask) -> Scores:
+    """Each budget is a number of its harmless images. By team, `own` marks the attacked images that it is meant for."""
+    alone = [np.quantile(x, 1 - budget / x.shape[1], axis=1) for x, budget in zip(harmless, budgets, strict=True)]
+    limits, worth = np.max(alone, axis=0).astype(np.float32), worth.astype(np.float32)
+    in_reach = [x[:, (x > limits[:, None] + MOVES.min()).any(0)] for x in harmless]
+    shares = np.diag(np.reciprocal(budgets, dtype=np.float32)).repeat([x.shape[1] for x in in_reach], 0)
+    alarms = _Flags(np.hstack(in_reach), limits, tuning.ALARM_BLUR)
+    catches = _Flags(attacked, limits, tuning.CATCH_BLUR)
+    prices = np.full(len(budgets), tuning.LEAST_PRICE)
+    for done in range(tuning.MOST_LEVELLING):
+        for team in range(len(limits)):
+            tried = limits[team] + MOVES
+            spent, (caught, backed_up) = alarms.if_at(team, tried)[0] @ shares, catches.if_at(team, tried)
+            gain = (caught + tuning.WORTH_OF_BACKING_UP * backed_up * own[team]) @ worth
+            best = (gain - spent.astype(np.float64) ** 4 @ prices - tuning.LEAST_PRICE * spent.sum(1)).argmax()
+            limits[team] = tried[best]
+            alarms.move(team, tried[best])
+            catches.move(team, tried[best])
+        if done >= tuning.LEAST_LEVELLING and spent[best].max() <= 1:
             break
-        blame = saved[:, spent.argmax()] + 1e-9  # Where no image is near a limit, all give way.
-        limits = limits + tuning.SHORTEST_STEP * 2 ** (done // 100) * blame / blame.max()
+        prices[spent[best] > 1] *= tuning.PRICE_RISE
     return limits
 
 
@@ -106,6 +96,6 @@ def _strictly_within(limits: Scores, harmless: Scores, allowed: int) -> Scores:
     """Raise the limits of the teams that flag these images, each as fast as it flags them."""
     excess = harmless[:, (harmless > limits[:, None, None]).any(0)] - limits[:, None]
     while (flagged := excess > 0).any(0).sum() > allowed:
-        step = tuning.SHORTEST_STEP * max(np.median(excess[flagged]), 1) * flagged.sum(1) / flagged.sum(1).max()
+        step = tuning.LEVELLING_STEP * max(np.median(excess[flagged]), 1) * flagged.sum(1) / flagged.sum(1).max()
         limits, excess = limits + step, excess - step[:, None]
     return limits

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -34,7 +33,7 @@ def test_the_budget_goes_to_the_team_that_needs_it():
     scores[1, LOUD] += 10
     flagged = flags(scores)
     assert flagged[1, LOUD].all() and not flagged[1, [CLEAN, JPEG]].any()
-    assert flagged[0, CLEAN].mean() == pytest.approx(0.009, abs=0.002)
+    assert 0.005 < flagged[0, CLEAN].mean() < 0.01
 
 
 def test_teams_that_are_misled_by_different_kinds_each_use_a_whole_budget():
@@ -45,7 +44,7 @@ def test_teams_that_are_misled_by_different_kinds_each_use_a_whole_budget():
     scores[1, LOUD] += 2
     flagged = flags(scores)
     assert 0.018 < flagged[0, JPEG].mean() <= 0.01 * PROCESSED_BUDGET
-    assert flagged[1, CLEAN].mean() == pytest.approx(0.009, abs=0.002)
+    assert 0.005 < flagged[1, CLEAN].mean() < 0.01
 
 
 def test_a_team_that_catches_nothing_spends_next_to_nothing():
