@@ -140,7 +140,8 @@ def finished_models(store, runners):
 def unfinished_jobs(store):
     """Jobs that are queued, or whose process died after two generations, with what each would have found."""
     for method, stored in (("residual", 0), ("residual", 2), ("paper", 2)):
-        settings = sipts.Settings.of(method=method, population=6, generations=4, seed=stored, fpr=0.05)
+        exact = {"processing": ["jpeg", "brightness"]} if method == "residual" else {}  # Others vary by processor.
+        settings = sipts.Settings.of(method=method, population=6, generations=4, seed=stored, fpr=0.05, **exact)
         [job] = submit_images(store, *job_images(3), settings)
         generations = []
         with thread_runner(store.blobs) as run:
