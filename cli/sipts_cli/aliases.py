@@ -8,7 +8,7 @@ import typer
 from sipts.errors import SiptsError
 from sipts_cli import options
 from sipts_cli.evaluate import measure, stop_on
-from sipts_cli.output import print_json, say
+from sipts_cli.output import print_json, say, tell
 
 if TYPE_CHECKING:
     from sipts.detector.model import Sipts
@@ -47,6 +47,8 @@ def alias(
             both = {str(version): store.models.load(version) for version in (target, current)}
             reports = measure(list(both.values()), clean, attack, prepared) if attack else _test_figures(both)
             stop_on(worse_than(reports[0], reports[-1]))
+        elif unless_worse:
+            tell(f"{target.name}@{alias} is new, so nothing was compared.")
         target = store.models.set_alias(str(target), alias, replacing=current)
     report_version(target, f"{target.name}@{alias} is now {target}.", as_json)
 

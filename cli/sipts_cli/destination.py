@@ -39,7 +39,8 @@ class Destination:
             from sipts.detector.records import checked_note
 
             checked_note(self.note)
-            self.required()
+            if not self:
+                raise SiptsError("--note goes with --out or --publish; later, give it to `sipts models publish`")
 
     def _check_replaceable(self, out: Path) -> None:
         """A SIPTS file is text, and may be replaced. Images, archives, models and databases are not."""

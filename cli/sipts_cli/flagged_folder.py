@@ -1,5 +1,6 @@
 """The folder that `detect --copy-to` fills: each flagged image, and its heat map beside it."""
 
+import os
 import re
 import shutil
 from collections.abc import Sequence
@@ -31,17 +32,16 @@ class FlaggedFolder:
         """Copy the file, or save the judged pixels of an image that is no file of its own. Gives the copy's path."""
         from sipts.detector.heat_map import tinted
         from sipts.images.batch import Batch
-        from sipts.images.read import is_image_file
 
         self._count += 1
         name = re.sub(r"[^\w.-]+", "_", Path(source).name)[-LONGEST_NAME:]
         copy = self._folder / f"{self._count:06}-{name}"
-        heat = model.heat_map(Batch(judged[None], [source]), prepared=True) - model.threshold
-        _save(tinted(judged, heat), copy.with_name(f"{copy.name}.heat.png"))
-        if is_image_file(source):
+        if os.path.isfile(source):  # noqa: PTH113  # Path's own test raises for a name that is too long.
             shutil.copyfile(source, copy)
         else:
             _save(judged, copy := copy.with_name(f"{copy.name.removesuffix('.png')}.png"))
+        heat = model.heat_map(Batch(judged[None], [source]), prepared=True) - model.threshold
+        _save(tinted(judged, heat), copy.with_name(f"{copy.name}.heat.png"))
         return str(copy)
 
 

@@ -51,7 +51,7 @@ def list_models(
         table(["Model", "Aliases", "Published", "Attacks", "Recall", "False positives", "Note"], rows)
         if moves:
             history = ([move.alias, move.version, when(move.moved), when(move.undone)] for move in moves)
-            table(["Alias", "Version", "Moved", "Rolled back"], history, "History")
+            table(["Alias", "Version", "Moved", "Rolled back or deleted"], history, "History")
     else:
         say("Nothing is published yet. Try `sipts demo`, or `sipts search --publish NAME`.")
 

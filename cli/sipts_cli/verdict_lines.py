@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from sipts.detector.model import Verdict
 
 CSV_HEADER = "source,adversarial,score,attack,error,copy"
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def for_people(verdict: "Verdict", copy: str | None) -> str:
@@ -35,6 +37,6 @@ def as_csv(verdict: "Verdict", copy: str | None) -> str:
 
 
 def _as_text(cells: Iterable[str | None]) -> Iterable[str]:
-    """A spreadsheet would run a cell that starts like a formula."""
-    texts = (plain(cell or "") for cell in cells)
+    """A spreadsheet would run a cell that starts like a formula, and a terminal would obey a control character."""
+    texts = (_CONTROL.sub(lambda found: plain(found[0]), cell or "") for cell in cells)
     return (f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text for text in texts)

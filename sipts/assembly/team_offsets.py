@@ -37,6 +37,7 @@ def levelled(teams: Sequence[Team], scores: Scores, clean: Scores, images: Image
 
 
 def _sets_in_turn(scores: Scores) -> Scores:
+    """By team and image: each image's score under one set, as a draw would give it."""
     images = np.arange(scores.shape[2])
     return scores[:, images % scores.shape[1], images]
 
@@ -82,7 +83,9 @@ def _best_limits(harmless: list[Scores], budgets: list[float], attacked: Scores,
             tried = limits[team] + MOVES
             spent, (caught, backed_up) = alarms.if_at(team, tried)[0] @ shares, catches.if_at(team, tried)
             gain = (caught + tuning.WORTH_OF_BACKING_UP * backed_up * own[team]) @ worth
-            best = (gain - spent.astype(np.float64) ** 4 @ prices - tuning.LEAST_PRICE * spent.sum(1)).argmax()
+            # A budget costs little until it is nearly spent, but even then a false alarm must buy something.
+            cost = spent.astype(np.float64) ** 4 @ prices + tuning.LEAST_PRICE * spent.sum(1)
+            best = (gain - cost).argmax()
             limits[team] = tried[best]
             alarms.move(team, tried[best])
             catches.move(team, tried[best])

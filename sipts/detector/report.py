@@ -12,6 +12,7 @@ from sipts.detector.model import Sipts
 from sipts.detector.records import CleanFigures, Figures, ProcessedFigures, Report
 from sipts.detector.seen import readable
 from sipts.detector.share_among_threads import map_images
+from sipts.errors import SiptsError
 from sipts.images.batch import Batch
 from sipts.images.files import printable
 from sipts.images.read import Skipped, Source, is_image_file
@@ -129,6 +130,8 @@ def count_verdicts(
             counts.add(scores)
             if paths:
                 counts.by_path.setdefault(path, VerdictCounts(model)).add(scores)
+        if paths and path not in counts.by_path:
+            raise SiptsError(f"{path}: the SIPTS was fitted on all of these images; give it others.")
     unseen.require_some()
     if copied:
         scores = np.concatenate(list(_member_scores(model, unseen.copies(kinds))), axis=-1)

@@ -97,8 +97,8 @@ class Evolution(Generic[G]):
     def _next_population(self, attack: str) -> list[str]:
         parents = self.best(attack, self._settings.population // 2)
         children = self._settings.population - len(parents)
-        if self._enough.children and self._records[attack][0] >= self._enough.fitness:
-            children = self._enough.children
+        if self._enough.children and max(self._fitness[attack].values()) >= self._enough.fitness:
+            children = min(children, self._enough.children)
         return parents + [self._newcomer(parents) for _ in range(children)]
 
     def _newcomer(self, parents: list[str]) -> str:

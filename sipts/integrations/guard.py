@@ -128,4 +128,4 @@ def _like_the_fitted(image: Pixels, channels: int) -> Pixels:
 
 def _log(verdict: Verdict) -> None:
     cause = verdict.error or f"it scores {verdict.score:.2f} and looks like {verdict.attack}"
-    log.warning("Outside shadow mode, %r would be held back: %s", verdict.source, cause)
+    log.warning("%r is not judged clean: %s", verdict.source, cause)

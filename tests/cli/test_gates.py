@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import sipts
+from sipts.detector.gates import worse_than
+from sipts.detector.records import CleanFigures
 
 
 def test_clean_images_alone_are_reported_by_path(cli, model, found, sets):
@@ -18,14 +20,14 @@ def test_clean_images_alone_are_reported_by_path(cli, model, found, sets):
     assert (shown.status, sets["fresh"] in shown.out, "jpeg" in shown.out) == (0, True, True)
 
 
-def test_a_path_that_was_all_fitted_on_does_not_end_the_others(cli, model, found, sets):
+def test_a_path_that_was_all_fitted_on_cannot_pass_unmeasured(cli, model, found, sets):
     clean = np.load(sets["clean"])
     fitted = next(
         x for x in clean if sipts.evaluate(found.model, [x, np.load(sets["fresh"])[0]]).fitted_images_left_out
     )
     np.save("fitted.npy", fitted[None])
-    report = cli("evaluate", model, "--clean", "fitted.npy", "--clean", sets["fresh"], "--json").json
-    assert (list(report["clean_paths"]), report["fitted_images_left_out"]) == ([sets["fresh"]], 1)
+    ran = cli("evaluate", model, "--clean", sets["fresh"], "--clean", "fitted.npy", "--max-fpr", 0.5)
+    assert (ran.status, "fitted.npy: the SIPTS was fitted on all" in ran.err) == (2, True)
     assert "fitted on all 1" in cli("evaluate", model, "--clean", "fitted.npy").err
 
 
@@ -79,8 +81,20 @@ def test_an_alias_refuses_a_worse_version(cli, versions, sets):
         ran = cli("models", "alias", f"m:{version}", "live", *images)
         assert (ran.status, cause in ran.err, versions.find("m@live").version) == (1, True, 1)
     assert cli("models", "alias", "m:2", "live", *images, "--json").json["aliases"] == ["live"]
-    assert cli("models", "alias", "m:3", "new", *images).status == 0
+    assert "nothing was compared" in cli("models", "alias", "m:3", "new", *images).err
+    np.save("one.npy", np.load(sets["signs"])[:1, ::-1])
+    assert "too few" in cli("models", "alias", "m:3", "live", *images[:3], "--attack", "x=one.npy").err
     assert [cli("models", "alias", "m:3", "live", *some).status for some in (images[1:], images[:3])] == [2, 2]
+
+
+def test_a_large_path_cannot_hide_a_small_one_that_got_worse(found):
+    def report(scans):
+        rates = {"phones": (5000, 0.01), "scans": (50, scans)}
+        paths = {path: CleanFigures(images=n, fpr=fpr, fpr_interval=(0, 1)) for path, (n, fpr) in rates.items()}
+        return found.model.test.model_copy(update={"clean_paths": paths})
+
+    assert list(worse_than(report(0.2), report(0))) == ["false positives rise from 0.0% to 20.0% on scans"]
+    assert list(worse_than(report(0.02), report(0))) == []
 
 
 def test_with_no_images_an_alias_goes_by_test_figures(cli, found, versions, sets):

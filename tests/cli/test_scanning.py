@@ -37,11 +37,11 @@ def test_sorting_goes_across_paths(cli, model, folder):
 
 
 def test_csv_has_the_verdicts_of_json_and_no_formula(cli, model, folder):
-    name = '=HYPERLINK("x"),\n1.png'
+    name = '=HYPERLINK("x"),\n1\u202fPM.png'
     Path("in/0.png").rename(name)
     rows = list(csv.DictReader(io.StringIO(cli("detect", model, name, folder, "--csv").out)))
     expected = verdicts(cli("detect", model, name, folder, "--json"))
-    assert rows[0]["source"] == r"""'=HYPERLINK("x"),\n1.png"""
+    assert rows[0]["source"] == "'" + name.replace("\n", r"\n")
     assert [row["adversarial"] for row in rows] == ["false", "true", "false", "true", ""]
     assert [float(row["score"]) for row in rows[:-1]] == [verdict["score"] for verdict in expected[:-1]]
     assert rows[-1]["error"] == expected[-1]["error"]
@@ -49,9 +49,10 @@ def test_csv_has_the_verdicts_of_json_and_no_formula(cli, model, folder):
 
 
 def test_flagged_files_are_copied_whole_with_heat_maps(cli, model, folder):
+    Path("in/3.png").rename("in/3")
     found = verdicts(cli("detect", model, folder, "in/1.png", "--copy-to", "out", "--json"))
     copies = [(verdict["source"], verdict["copy"]) for verdict in found if "copy" in verdict]
-    assert [source for source, _ in copies] == ["in/1.png", "in/3.png", "in/1.png"]
+    assert [source for source, _ in copies] == ["in/1.png", "in/3", "in/1.png"]
     assert len(list(Path("out").iterdir())) == 6
     for source, copy in copies:
         assert Path(copy).read_bytes() == Path(source).read_bytes()
