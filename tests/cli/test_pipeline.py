@@ -40,9 +40,8 @@ def clean(tmp_path):
 
 
 def test_any_photo_then_gets_the_verdict_of_its_prepared_pixels(cli, clean, tmp_path):
-    found = cli(
-        *SEARCH, "--clean", clean, "--attack", f"a={zipped(tmp_path / 'a.zip', attacked(80, 1))}", *OPTIONS, "--json"
-    )
+    attack = zipped(tmp_path / "a.zip", attacked(80, 1))
+    found = cli(*SEARCH, "--clean", clean, "--attack", f"a={attack}", *OPTIONS, "--processing", "jpeg", "--json")
     assert found.json["mean_recall"] > 0.9
     model, [large] = sipts.load("m.sipts"), photos(1, 5, 600, 900)
     Image.fromarray(large).save("large.png")
