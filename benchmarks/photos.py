@@ -78,7 +78,6 @@ def _rates(ours: Scores, rival: Scores) -> dict[str, dict[str, float]]:
         "sipts, own threshold": rates(ours, 0),
         "sipts": budgeted(ours),
         "cosine_mlp": budgeted(rival),
-        "sipts, encodings only": budgeted(ours, ENCODINGS),
         "cosine_mlp, encodings only": budgeted(rival, ENCODINGS),
     }
 
