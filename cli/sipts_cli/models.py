@@ -146,10 +146,8 @@ def assemble(
     from sipts.assembly.selection import PoolChoices
     from sipts_assembly import stored_jobs
 
-    destination, choices = (
-        Destination(out, publish, note=note).required(),
-        PoolChoices(pin or (), exclude or (), set_size),
-    )
+    destination = Destination(out, publish, note=note).required()
+    choices = PoolChoices(pin or (), exclude or (), set_size)
     with options.connect() as store, working(store, threads) as (runners, watcher):
         model = stored_jobs.assemble(store, runners, job or (), sequence or (), choices, watcher)
     destination.deliver(model)
@@ -213,10 +211,8 @@ def add_attack(
     from sipts_assembly.add_attack import add_attacks
 
     attacks = options.parse_attacks(attack)
-    destination, old = (
-        Destination(out, publish, [*(clean or ()), *attacks.values()], note).required(),
-        sipts.load(model),
-    )
+    destination = Destination(out, publish, [*(clean or ()), *attacks.values()], note).required()
+    old = sipts.load(model)
     with options.connect() as store, working(store, threads) as (runners, watcher):
         new = add_attacks(store, runners, old, attacks, watcher, clean or None, prepared)
     destination.deliver(new)

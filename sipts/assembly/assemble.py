@@ -52,7 +52,8 @@ def assemble(
             pool = replace(pool, teams=levelled(pool.teams, by_team, clean_by_team, images, settings.fpr))
             threshold = tuning.SURE
         else:
-            processed = [by_team.max(0)[:, copies] for copies in images.copies().values()]
+            unbiased = by_team.max(0)
+            processed = [unbiased[:, copies] for copies in images.copies().values()]
             attacked = [pool.scores(logits[..., images.as_given(attack)]) for attack in images.attacks]
             threshold = thresholds.for_budget(clean, processed, attacked, settings.fpr)
 

@@ -60,8 +60,10 @@ class VerdictCounts:
 
 
 def make_report(model: Sipts, clean: VerdictCounts, attacks: Mapping[str, VerdictCounts]) -> Report:
-    by_attack = [counts.flagged / counts.images for counts in attacks.values()]
-    mean, worst, best = (float(f(np.mean(by_attack, axis=0))) if by_attack else None for f in (np.mean, np.min, np.max))
+    mean = worst = best = None
+    if attacks:
+        set_recalls = np.mean([counts.flagged / counts.images for counts in attacks.values()], axis=0)
+        mean, worst, best = set_recalls.mean(), set_recalls.min(), set_recalls.max()
     kinds = [kind for kind in PROCESSING.names() if kind in clean.processed]
     return Report(
         attacks={name: _figures(clean, counts) for name, counts in attacks.items()},
